@@ -1,0 +1,46 @@
+"""PNG and JPEG files."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from steadysight.scene.arrays import Pixels
+from steadysight.scene.errors import InputError
+from steadysight.scene.files import write_atomically
+from steadysight.scene.frame import check_image_size
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
+
+
+@contextmanager
+def open_image(path: Path) -> Iterator[Image.Image]:
+    """The size is checked from the header, before any pixel is decoded."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            image = Image.open(path, formats=["PNG", "JPEG"])
+        with image:
+            check_image_size(image.height, image.width, path)
+            yield image
+    except Image.DecompressionBombError:
+        raise InputError(f"{path}: over 50 megapixels") from None
+    except (OSError, SyntaxError) as error:
+        raise InputError(f"{path}: not a readable image ({error})") from None
+
+
+def read_image(path: Path) -> Pixels:
+    with open_image(path) as image:
+        if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white
+            return np.repeat((np.asarray(image) >> 8).astype(np.uint8)[..., None], 3, axis=2)
+        return np.asarray(image.convert("RGB"))
+
+
+def write_png(path: Path, image: Image.Image) -> None:
+    buffer = io.BytesIO()
+    image.save(buffer, "PNG", compress_level=1)
+    write_atomically(path, buffer.getvalue())

@@ -1,0 +1,1 @@
+"""Frames, calibrations, boxes and results, in plain NumPy."""
