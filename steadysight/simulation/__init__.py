@@ -1,0 +1,1 @@
+"""Procedural objects and streets, seen by ray casting."""

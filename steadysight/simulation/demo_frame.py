@@ -1,0 +1,67 @@
+"""Makes the demo's frame: python -m steadysight.simulation.demo_frame steadysight/assets/demo"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from steadysight.data.images import write_png
+from steadysight.data.kitti_labels import format_objects
+from steadysight.scene.calibration import Calibration
+from steadysight.scene.files import write_atomically
+from steadysight.scene.objects import KITTI_IMAGE_HW, UPRIGHT_FROM_CAMERA, Objects
+from steadysight.simulation.mesh import Mesh, cuboid
+from steadysight.simulation.ray_casting import RayCaster
+from steadysight.simulation.sensors import lidar_scan, photograph
+from steadysight.simulation.spoofing import ghost_of, inject
+from steadysight.simulation.street import ROAD_Z_M, street
+
+_ROAD_USERS = [
+    ("Car", 24.0, 3.6, np.pi),
+    ("Car", 12.5, -5.3, 0.02),
+    ("Car", 20.5, -5.3, -0.03),
+    ("Car", 34.0, -1.6, 0.0),
+    ("Cyclist", 14.0, 5.3, np.pi),
+    ("Pedestrian", 13.0, 8.2, 0.4),
+    ("Pedestrian", 18.0, -2.6, 1.6),
+]
+_CRATE = cuboid((15.0, 0.4, ROAD_Z_M + 0.3), (0.7, 0.7, 0.6), (0.62, 0.42, 0.2))
+
+
+def write_demo_frame(folder: Path) -> None:
+    rng = np.random.default_rng(7)
+    scene = street(_ROAD_USERS, rng)
+    world = RayCaster(Mesh.joined([scene.mesh, _CRATE]))
+    projection = np.array([[720.0, 0, 621, 0], [0, 720, 175, 0], [0, 0, 1, 0]])
+    calibration = Calibration(projection, UPRIGHT_FROM_CAMERA.T)
+
+    points = lidar_scan(world, rng, half_view_deg=42)
+    source = scene.boxes[0]
+    ghost, _ = ghost_of(points[:, :3], source, np.array([7.5, 0.0, source[2]]), rng)
+    write_atomically(
+        folder / "velodyne" / "000000.bin", inject(points, ghost).astype("<f4").tobytes()
+    )
+    write_png(
+        folder / "image_2" / "000000.png",
+        Image.fromarray(photograph(world, calibration, KITTI_IMAGE_HW)),
+    )
+    count = len(scene.names)
+    labels = Objects.in_view(
+        scene.names, scene.boxes, np.ones(count), calibration, KITTI_IMAGE_HW, np.zeros(count)
+    )
+    write_atomically(folder / "label_2" / "000000.txt", format_objects(labels, scored=False))
+    matrices = {
+        "P2": projection,
+        "R0_rect": np.eye(3),
+        "Tr_velo_to_cam": calibration.camera_from_lidar[:3],
+    }
+    lines = [
+        f"{key}: {' '.join(f'{value:g}' for value in matrix.flat)}\n"
+        for key, matrix in matrices.items()
+    ]
+    write_atomically(folder / "calib" / "000000.txt", "".join(lines))
+
+
+if __name__ == "__main__":
+    write_demo_frame(Path(sys.argv[1]))

@@ -1,0 +1,67 @@
+"""What a laser or a pixel meets, through Open3D."""
+
+from typing import NamedTuple
+
+import numpy as np
+import open3d
+from numpy.random import Generator
+
+from steadysight.scene.arrays import Floats, Ints
+from steadysight.scene.boxes import to_box_frame, turn
+from steadysight.simulation.mesh import Mesh
+
+RANGE_NOISE_M = 0.015
+
+
+class Hits(NamedTuple):
+    range_m: Floats  # (N,) infinite for a miss
+    triangle: Ints  # (N,) 0 for a miss
+    normal: Floats  # (N, 3)
+
+
+class RayCaster:
+    def __init__(self, mesh: Mesh) -> None:
+        self.mesh = mesh
+        self._scene = open3d.t.geometry.RaycastingScene(nthreads=1)
+        self._scene.add_triangles(
+            mesh.vertices.astype(np.float32), mesh.triangles.astype(np.uint32)
+        )
+
+    def cast(self, origin: Floats, directions: Floats) -> Hits:
+        """Rays from a (3,) origin, or from (N, 3) of them, along (N, 3) unit directions."""
+        rays = np.hstack([np.broadcast_to(origin, directions.shape), directions]).astype(np.float32)
+        hits = self._scene.cast_rays(open3d.core.Tensor(rays), nthreads=1)
+        range_m = hits["t_hit"].numpy()
+        triangle = np.where(np.isfinite(range_m), hits["primitive_ids"].numpy(), 0)
+        return Hits(range_m, triangle, hits["primitive_normals"].numpy())
+
+    def echoes_m(self, origin: Floats, directions: Floats, rng: Generator) -> Floats:
+        """Measured ranges: infinite where a ray misses, NaN where it hits and no echo returns."""
+        hits = self.cast(origin, directions)
+        lost = np.isfinite(hits.range_m) & (
+            rng.random(len(directions)) > self.mesh.echo[hits.triangle]
+        )
+        return np.where(lost, np.nan, hits.range_m + rng.normal(0, RANGE_NOISE_M, len(directions)))
+
+    def intercept(
+        self, box: Floats, origin: Floats, xyz: Floats, rng: Generator
+    ) -> tuple[Ints, Floats]:
+        """Stand the mesh at `box` in a real scan, along that scan's own rays.
+
+        Returns the rows of (N, 3) `xyz` that it hides, and the (M, 3) returns from it.
+        """
+        range_m = np.linalg.norm(xyz - origin, axis=1)
+        directions = (xyz - origin) / np.maximum(range_m, 1e-6)[:, None]
+        local = to_box_frame(origin[None], box)[0], turn(directions, -box[6])
+        hidden = np.flatnonzero(self.cast(*local).range_m < range_m)
+        if not len(hidden):
+            return hidden, xyz[:0]
+        echoes_m = self.echoes_m(local[0], local[1][hidden], rng)
+        returns = origin + directions[hidden] * echoes_m[:, None]
+        return hidden, returns[np.isfinite(echoes_m)]
+
+
+def road_height_m(xyz: Floats, xy: Floats, radius_m: float) -> float:
+    """The ground's z near a spot, for standing something on; NaN with too few returns there."""
+    heights_m = xyz[np.hypot(xyz[:, 0] - xy[0], xyz[:, 1] - xy[1]) < radius_m, 2]
+    return float(np.sort(heights_m)[len(heights_m) // 5]) if len(heights_m) >= 4 else np.nan
