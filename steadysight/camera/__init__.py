@@ -1,0 +1,1 @@
+"""The camera branch: 2D detection and segmentation."""

@@ -1,0 +1,1 @@
+"""Defences that run inside the graph."""

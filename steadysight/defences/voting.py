@@ -1,0 +1,74 @@
+"""The vote among the LiDAR, early-fusion and late-fusion members, and its calibration."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from steadysight.defences.mc_dropout import laplace_variance
+
+# The most that one camera member can do to a box, whatever the image shows. Two of them together
+# leave a LiDAR score of 0.85 above the default cut of 0.3.
+MAX_LOGIT_SHIFT = 1.25
+MAX_CORRECTION = (0.15, 0.1, 0.1, 0.05, 0.04, 0.04, 0.04)  # metres, log ratios of size, radians
+
+
+class Opinions(NamedTuple):
+    """What the two camera members would change about each LiDAR box, before any bound."""
+
+    shift: Tensor  # (2, K) of the logit
+    correction: Tensor  # (2, K, 7)
+    log_spread: Tensor  # (2, K, 7)
+    present: Tensor  # (K,) 1 where a healthy camera sees the box
+
+
+class Ballot(NamedTuple):
+    """Rows are the LiDAR, early and late members, then their joint decision."""
+
+    logits: Tensor  # (4, K)
+    corrections: Tensor  # (4, K, 7) to the LiDAR box
+    variance: Tensor  # (K, 7) of the joint box
+
+
+def bounded(values: Tensor, limit: Tensor | float) -> Tensor:
+    return (values / limit).tanh() * limit
+
+
+class Vote(nn.Module):
+    evidence_weights: Tensor
+    camera_weights: Tensor
+    platt: Tensor
+    spread_scale: Tensor
+    camera_trained: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Fitted on held-out drives; see `LidarVote.evidence` for the first.
+        self.register_buffer("evidence_weights", torch.tensor([1.0, 0.25, 0.5, 0.0]))
+        self.register_buffer("camera_weights", torch.full((2,), 0.4))
+        self.register_buffer("platt", torch.tensor([1.0, 0.0]))
+        self.register_buffer("spread_scale", torch.ones(7))
+        self.register_buffer("camera_trained", torch.ones(1))
+
+    def forward(
+        self, evidence: Tensor, variance: Tensor, opinions: Opinions, joint: bool
+    ) -> Ballot:
+        """Without `joint`, the early-fusion member decides alone, as in a plain fused detector."""
+        slope, intercept = self.platt.unbind()
+        lidar = (evidence * self.evidence_weights).sum(1) * slope + intercept
+        shifts = bounded(opinions.shift * self.camera_weights[:, None] * slope, MAX_LOGIT_SHIFT)
+        shifts = shifts * opinions.present
+        present = opinions.present[:, None]
+        corrections = bounded(opinions.correction, variance.new_tensor(MAX_CORRECTION)) * present
+
+        precision = present / laplace_variance(opinions.log_spread)
+        fused = (corrections * precision).sum(0) / (precision.sum(0) + 1 / variance)
+        shift, correction = (shifts.sum(0), fused) if joint else (shifts[0], corrections[0])
+        # The members read the same points, so agreement does not shrink the LiDAR's spread;
+        # disagreement widens it.
+        variance = variance + ((corrections - correction) ** 2).mean(0)
+        return Ballot(
+            torch.cat([lidar[None], lidar + shifts, (lidar + shift)[None]]),
+            torch.cat([torch.zeros_like(correction)[None], corrections, correction[None]]),
+            variance * self.spread_scale**2,
+        )

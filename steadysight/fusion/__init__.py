@@ -1,0 +1,1 @@
+"""Early and late fusion, and the whole model."""

@@ -1,0 +1,1 @@
+"""The LiDAR branch: levelling, occupancy, proposals and point refiners."""

@@ -1,0 +1,63 @@
+"""The first stage: a small U-net from occupancy to proposals."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from steadysight.lidar.grid import CELL_M, SLICES, Grid
+from steadysight.lidar.layers import FineMap, conv_block, doubled, find_peaks, pick
+
+FEATURE_CELL_M = 2 * CELL_M
+
+
+class BevMaps(NamedTuple):
+    heat: Tensor  # (B, classes, X, Y) logits of an object's centre
+    codes: Tensor  # (B, 8, X/2, Y/2) see `encode_boxes`
+
+
+class Proposals(NamedTuple):
+    boxes: Tensor  # (K, 7) in the levelled frame; which end is the front is left open
+    logits: Tensor  # (K, classes)
+
+
+class BevNet(nn.Module):
+    def __init__(self, classes: int, width: int) -> None:
+        super().__init__()
+        wide = 2 * width
+        self.fine = nn.Sequential(conv_block(SLICES, width, 2, 2), conv_block(width, width))
+        self.middle = nn.Sequential(conv_block(width, wide, 3, 2), conv_block(wide, wide))
+        self.coarse = nn.Sequential(
+            conv_block(wide, wide, 3, 2), conv_block(wide, wide), conv_block(wide, wide)
+        )
+        self.middle_up = nn.Sequential(conv_block(wide, wide), conv_block(wide, width, 1))
+        self.fine_up = conv_block(width, width)
+        self.heat = FineMap(width, classes, start=-4.0)
+        self.codes = nn.Conv2d(width, 8, 1)
+
+    def forward(self, occupancy: Tensor) -> BevMaps:
+        fine = self.fine(occupancy)
+        middle = self.middle(fine)
+        middle = self.middle_up(middle + doubled(self.coarse(middle)))
+        features = self.fine_up(fine + doubled(middle))
+        return BevMaps(self.heat(features), self.codes(features).float())
+
+
+def encode_boxes(boxes: Tensor, cell_xy_m: Tensor) -> Tensor:
+    """Offset from the cell, height, log size, and twice the yaw, which is blind to heading."""
+    axis = 2 * boxes[..., 6:]
+    offset_m = boxes[..., :2] - cell_xy_m
+    return torch.cat([offset_m, boxes[..., 2:3], boxes[..., 3:6].log(), axis.cos(), axis.sin()], -1)
+
+
+def propose(maps: BevMaps, grid: Grid, count: int) -> Proposals:
+    """The best `count` centres of a batch of one."""
+    logits, rows, columns = find_peaks(maps.heat, count)
+    codes = pick(maps.codes, rows * maps.codes.shape[3] + columns)[0]
+    cells = torch.stack([rows[0], columns[0]], -1).float()
+    cell_xy_m = (cells + 0.5) * FEATURE_CELL_M + codes.new_tensor([grid.x_min_m, grid.y_min_m])
+    size_m = codes[:, 3:6].clamp(-2, 3).exp()
+    yaw = torch.atan2(codes[:, 7:], codes[:, 6:7]) / 2
+    return Proposals(
+        torch.cat([cell_xy_m + codes[:, :2], codes[:, 2:3], size_m, yaw], 1), logits[0]
+    )
