@@ -1,0 +1,1 @@
+"""Measurements behind docs/figures.md. Run each as `python -m benchmarks.NAME DATA`."""

@@ -1,0 +1,5 @@
+import sys
+
+from steadysight.cli.main import main
+
+sys.exit(main())

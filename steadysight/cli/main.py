@@ -1,0 +1,42 @@
+"""The `steadysight` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from steadysight import __version__
+from steadysight.cli import demo, detect, evaluate, export, train
+from steadysight.cli.common import describe
+from steadysight.scene.errors import InputError
+
+_COMMANDS = {"demo": demo, "detect": detect, "evaluate": evaluate, "train": train, "export": export}
+_TRAIN_EXTRA = ("torch", "onnx", "safetensors", "open3d", "matplotlib", "huggingface_hub")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("steadysight", description="Camera and LiDAR 3D detection.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in _COMMANDS.items():
+        text = module.__doc__ or ""
+        formatter = argparse.RawDescriptionHelpFormatter
+        module.configure(
+            commands.add_parser(
+                name, help=text.split("\n")[0], description=text, formatter_class=formatter
+            )
+        )
+    options = parser.parse_args(arguments)
+    try:
+        return int(_COMMANDS[options.command].run(options))
+    except (InputError, OSError) as error:
+        print(describe(error), file=sys.stderr)
+    except ModuleNotFoundError as error:
+        if error.name not in _TRAIN_EXTRA:
+            raise
+        print(
+            f'error: {options.command} needs {error.name}; in a clone, run pip install ".[train]"',
+            file=sys.stderr,
+        )
+    except KeyboardInterrupt:
+        return 130
+    return 1

@@ -1,0 +1,1 @@
+"""Export to ONNX, and the Detector that runs the file."""

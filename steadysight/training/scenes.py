@@ -1,0 +1,96 @@
+"""Labelled frames in the form that training wants: levelled, and with classes as numbers."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+from numpy.random import Generator
+
+from steadysight.data.sample import Sample
+from steadysight.data.scans import read_scan
+from steadysight.lidar.levelling import fit_ground, level_boxes, level_points
+from steadysight.lidar.scan import Scan
+from steadysight.scene.arrays import Bools, Floats, Ints
+from steadysight.scene.boxes import points_inside
+from steadysight.scene.errors import InputError
+from steadysight.scene.objects import Objects
+from steadysight.scene.projection import project_points
+
+BACKGROUND = -1
+# KITTI neither asks for these nor counts them as mistakes; a vehicle is better off seeing them.
+_LOOKALIKES = {"van": "car", "person_sitting": "pedestrian"}
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    xyz: Floats  # (N, 3) levelled
+    unlabelled: Bools  # (N,) nobody says what is there, so it is no example of background
+    boxes: Floats  # (B, 7) levelled
+    classes: Ints  # (B,) BACKGROUND for a thing of no class that we detect
+    plane: Floats  # (3,) the ground that was taken off
+
+    @property
+    def sensor(self) -> Floats:
+        return np.array([0, 0, -self.plane[2]], np.float32)
+
+    def scan(self, device: torch.device) -> Scan:
+        xyz, plane = (
+            torch.from_numpy(array).to(device) for array in (self.xyz.T.copy(), self.plane)
+        )
+        return Scan(level_points(xyz, -plane), plane, xyz, xyz[:2].norm(dim=0))
+
+
+def class_numbers(objects: Objects, classes: Sequence[str]) -> Ints:
+    numbers = {name.lower(): number for number, name in enumerate(classes)}
+    names = [
+        name if name in numbers else _LOOKALIKES.get(name) for name in np.char.lower(objects.names)
+    ]
+    return np.array([numbers.get(name or "", BACKGROUND) for name in names], np.int64)
+
+
+def drive_weights(drives: Sequence[str]) -> Floats:
+    """Chances that sum to 1. A long drive counts for more than one frame, but not for each."""
+    frames = Counter(drives)
+    weights: Floats = np.array([frames[drive] ** -0.65 for drive in drives])
+    return weights / max(float(weights.sum()), 1e-12)
+
+
+def load_scene(sample: Sample, classes: Sequence[str]) -> Scene:
+    assert sample.scan_path is not None
+    calibration, labels = sample.calibration(), sample.labels()
+    xyz = read_scan(sample.scan_path)[:, :3]
+    xyz = xyz[np.isfinite(xyz).all(1)]
+    pixels, depth_m = project_points(xyz, calibration.lidar_to_image)
+    # KITTI labels only what the camera sees.
+    seen = (depth_m > 0) & ((pixels >= 0) & (pixels < sample.image_hw()[::-1])).all(1)
+    regions = labels.image_boxes[labels.named("DontCare")][:, None]
+    unlabelled = ((pixels[seen] >= regions[..., :2]) & (pixels[seen] <= regions[..., 2:])).all(2)
+
+    labels = labels.where(~labels.named("DontCare"))
+    if (labels.upright_boxes[:, 3:6] <= 0).any():
+        raise InputError(f"frame {sample.name}: a labelled box has a size of zero or less")
+    rows = torch.from_numpy(xyz[seen]).T
+    plane = fit_ground(rows)
+    xyz = level_points(rows, plane).T.contiguous().numpy()
+    boxes = level_boxes(torch.from_numpy(labels.lidar_boxes(calibration)).float(), plane).numpy()
+    visible = points_inside(xyz, boxes, 0.1).sum(1) >= 2
+    numbers = class_numbers(labels, classes)
+    return Scene(xyz, unlabelled.any(0), boxes[visible], numbers[visible], plane.numpy())
+
+
+class Scenes:
+    """The frames that have a scan, drawn by drive."""
+
+    def __init__(self, samples: Sequence[Sample], classes: Sequence[str]) -> None:
+        self.samples = [sample for sample in samples if sample.scan_path is not None]
+        if not self.samples:
+            raise InputError("no training frame has a scan")
+        self.classes = classes
+        self.weights = drive_weights([sample.drive for sample in self.samples])
+        self.load = lru_cache(4096)(lambda index: load_scene(self.samples[index], classes))
+
+    def pick(self, rng: Generator) -> int:
+        return int(rng.choice(len(self.samples), p=self.weights))

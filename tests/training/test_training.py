@@ -1,0 +1,162 @@
+import json
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import torch
+
+from steadysight import Detector, open_dataset
+from steadysight.deploy.checkpoint import load_checkpoint, load_tensors
+from steadysight.scene.boxes import points_inside
+from steadysight.scene.overlap import footprint_intersection_m2
+from steadysight.training.pasting import Paster
+from steadysight.training.scan_augmentation import augment_scene
+from steadysight.training.scenes import Scenes
+from steadysight.training.sources import split_by_drive, training_samples
+
+CLASSES = ("Car", "Pedestrian", "Cyclist")
+QUICK = ("--batch", "2", "--device", "cpu")
+
+
+def history(path):
+    return json.loads(load_tensors(path)[1]["history"])
+
+
+def test_pasted_objects_have_room_and_points(demo):
+    paster, rng = Paster(Scenes([demo], CLASSES), 0), np.random.default_rng(0)
+    for _ in range(5):
+        scene = paster.draw(rng)
+        assert len(scene.boxes) > len(demo.labels()) + 4
+        assert (
+            np.triu(footprint_intersection_m2(scene.boxes[:, None], scene.boxes[None]), 1).max()
+            < 0.01
+        )
+        assert points_inside(scene.xyz, scene.boxes).sum(1).min() >= 2
+        turned = augment_scene(scene, rng, np.pi)
+        before, after = (
+            points_inside(s.xyz, s.boxes, 0.1).sum() / len(s.xyz) for s in (scene, turned)
+        )
+        assert after == pytest.approx(before, rel=0.25)
+
+
+def test_val_is_not_trained_on_unless_asked_for(dataset):
+    (dataset / "ImageSets/train.txt").write_text("000001\n")
+    for source in (dataset, dataset / "training"):
+        assert [sample.name for sample in training_samples(str(source))] == ["000001"]
+
+
+def test_whole_drives_are_held_out(data):
+    samples = open_dataset(data / "kitti", "train")
+    fit, held = split_by_drive(samples, None, 0)
+    assert 0.05 < len(held) / len(samples) <= 0.1
+    assert not {sample.drive for sample in fit} & {sample.drive for sample in held}
+
+
+def test_a_killed_run_resumes_to_the_same_weights(dataset, tmp_path):
+    (dataset / "training/label_2/000001.txt").write_text("")
+    (dataset / "training/image_2/000002.png").unlink()
+    command = [
+        sys.executable,
+        "-m",
+        "steadysight",
+        "train",
+        dataset,
+        "--init",
+        "random",
+        "--length",
+        "0.002",
+        *QUICK,
+        "--out",
+    ]
+    subprocess.run([*command, tmp_path / "whole"], check=True)
+    with subprocess.Popen([*command, tmp_path / "killed"]) as process:
+        while not (tmp_path / "killed/lidar.safetensors").exists() and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+    assert not (tmp_path / "killed/model.safetensors").exists()
+    subprocess.run([*command, tmp_path / "killed"], check=True)
+
+    whole, resumed = (
+        load_checkpoint(tmp_path / run / "model.safetensors") for run in ("whole", "killed")
+    )
+    torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=1e-6, rtol=0)
+    losses = history(tmp_path / "whole/lidar.safetensors")
+    assert losses[-1]["box"] < losses[0]["box"]
+    assert (tmp_path / "whole/lidar.png").exists()
+    assert json.loads((tmp_path / "whole/config.json").read_text())["batch"] == 2
+
+
+def test_fine_tuning_to_the_users_classes_keeps_the_old_ones(cli, dataset, tmp_path, frame):
+    for path in (dataset / "training/label_2").iterdir():
+        path.write_text(path.read_text().replace("Cyclist", "Scooter"))
+    run = (
+        "train",
+        dataset,
+        "--out",
+        tmp_path / "run",
+        "--init",
+        "shipped",
+        "--length",
+        "0.0005",
+        *QUICK,
+    )
+    assert cli(*run, "--classes", "Scooter", "car", "--hold-out", "000002")[0] == 0
+    assert (
+        cli(
+            "export",
+            "--checkpoint",
+            tmp_path / "run/model.safetensors",
+            "--out",
+            tmp_path / "m.onnx",
+        )[0]
+        == 0
+    )
+    detector = Detector(tmp_path / "m.onnx")
+    assert detector.config.classes == ("Scooter", "car")
+    assert (detector(frame).labels == "car").sum() >= 4
+    assert "other settings" in cli(*run)[2][0]
+
+
+def test_classes_that_no_label_has_are_refused(cli, dataset, tmp_path):
+    status, _, errors = cli("train", dataset, "--out", tmp_path / "run", "--classes", "Forklift")
+    assert (status, "Car, Cyclist, Pedestrian" in errors[0]) == (1, True)
+
+
+def test_two_processes_train_one_model_with_no_images(dataset, tmp_path):
+    for path in (dataset / "training/image_2").iterdir():
+        path.unlink()
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node",
+        "2",
+        "--rdzv-backend",
+        "c10d",
+        "--rdzv-endpoint",
+        "127.0.0.1:0",
+        "--local-addr",
+        "127.0.0.1",
+    ]
+    arguments = [
+        "-m",
+        "steadysight",
+        "train",
+        dataset,
+        "--length",
+        "0.0005",
+        *QUICK,
+        "--out",
+        tmp_path / "run",
+    ]
+    subprocess.run(
+        [*torchrun, *arguments],
+        check=True,
+        timeout=300,
+        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"},
+    )
+    assert history(tmp_path / "run/lidar.safetensors")[-1]["step"] == 5
+    assert load_checkpoint(tmp_path / "run/model.safetensors").vote.camera_trained == 0
