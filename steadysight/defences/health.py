@@ -5,17 +5,19 @@ from torch import Tensor
 from torch.nn import functional
 
 from steadysight.defences.range_image import LOWEST_SLOPE, ROW_SLOPE, RangeImage, bin_start_m
+from steadysight.scene.boxes import is_vehicle
 
 _MIN_DIRECTIONS = 150  # with an echo from beyond the vehicle itself
 _OWN_VEHICLE_M = 3.0
-_MAX_AIRBORNE = 0.008
+_MAX_AIRBORNE = 0.005
 _MIN_SIGHT_M, _MIN_FAR_SHARE = 15.0, 0.02
 _MIN_ECHO_RATE = 0.15  # a 16-beam sensor fills a quarter of the range image
 _ROAD_SLOPES = (-0.25, -0.07)  # rays that meet a level road 7 to 25 m away, if nothing sooner
 _WEDGE_COLUMNS = 5  # 2 degrees
 
 _BLACK, _WHITE, _MIN_CONTRAST, _MAX_ROUGHNESS = 20.0, 235.0, 14.0, 0.6
-_MIN_WITNESSES, _MIN_AGREEMENT = 1.8, 0.45
+_WITNESS_RANGE_M, _WITNESS_SCORE = 50.0, 0.8
+_MIN_WITNESSES, _MIN_AGREEMENT = 1.5, 0.5
 
 
 def lidar_is_blind(rays: RangeImage) -> Tensor:
@@ -63,6 +65,13 @@ def image_faults(rgb: Tensor) -> Tensor:
     flat = contrast < _MIN_CONTRAST
     black, white = (brightness < _BLACK) & flat, brightness > _WHITE
     return torch.stack([black, white, flat, roughness > _MAX_ROUGHNESS], 1).float()
+
+
+def witnesses(boxes: Tensor, scores: Tensor) -> Tensor:
+    """(K,) 1 for the vehicles that a working camera would hardly miss."""
+    near = (boxes[:, :2] ** 2).sum(1) < _WITNESS_RANGE_M**2
+    vehicle: Tensor = is_vehicle(boxes)
+    return (near & vehicle & (scores > _WITNESS_SCORE)).float()
 
 
 def is_misaligned(overlap: Tensor, witness: Tensor) -> Tensor:

@@ -23,10 +23,10 @@ class Obstacles(NamedTuple):
     overflow: Tensor  # () how many more there were, all further away
 
 
-def _spread_max(values: Tensor) -> Tensor:
-    half = _WINDOW // 2
-    values = functional.max_pool2d(values[None, None], (_WINDOW, 1), 1, (half, 0))
-    return functional.max_pool2d(values, (1, _WINDOW), 1, (0, half))[0, 0]
+def _spread_max(values: Tensor, window: int = _WINDOW) -> Tensor:
+    half = window // 2
+    values = functional.max_pool2d(values[None, None], (window, 1), 1, (half, 0))
+    return functional.max_pool2d(values, (1, window), 1, (0, half))[0, 0]
 
 
 def find_obstacles(xyz: Tensor, grid: Grid) -> Obstacles:
@@ -39,7 +39,8 @@ def find_obstacles(xyz: Tensor, grid: Grid) -> Obstacles:
     position = terrain.position(xyz.detach())
     lowest, highest = terrain.extremes(terrain.index(position))
     # A morphological opening takes off what is narrower than its window, and leaves slopes be.
-    eroded = torch.where(highest >= 0, -_spread_max(-lowest), -1.0)
+    beside_returns = _spread_max(highest, _WINDOW // 2 + 1) >= 0
+    eroded = torch.where(beside_returns, -_spread_max(-lowest), -1.0)
     ground = torch.where(highest >= 0, _spread_max(eroded), 1e4) + 0.5
 
     above_m = (position[2] - terrain.read(ground, position)) * _GROUND_SLICE_M

@@ -6,10 +6,9 @@ import torch
 from torch import Tensor
 
 from steadysight.defences.range_image import COLUMN_DEG, RangeImage, bin_start_m
-from steadysight.scene.boxes import turn
+from steadysight.scene.boxes import is_vehicle, turn
 
 _ACROSS, _UP = 12, 8
-VEHICLE_FOOTPRINT_M2 = 2.5
 _MIN_RAYS = 24  # directions of evidence that a rejection needs
 _MAX_PASSING = 0.55
 _MAX_LIT = 0.8
@@ -67,10 +66,10 @@ def ray_shares(boxes: Tensor, rays: RangeImage) -> RayShares:
         enough: Tensor = (whole.sum(1) * independent >= _MIN_RAYS).float()
         return enough * (part * whole).sum(1) / whole.sum(1).clamp(min=1)
 
-    is_vehicle = (length * width > VEHICLE_FOOTPRINT_M2).float()[:, None]
-    below_windows = (up < 0.6).float() * is_vehicle
+    vehicle = is_vehicle(boxes).float()[:, None]
+    below_windows = (up < 0.6).float() * vehicle
     usual_rate = (rays.filled.sum() + 1) / (swept.sum() + 1)
-    silent = share(1 - echoed, (in_view - blocked) * is_vehicle)
+    silent = share(1 - echoed, (in_view - blocked) * vehicle)
     return RayShares(
         share(passed, (echoed - blocked) * below_windows),
         share(lit, (echoed - blocked) * (ground_m < 60).float()),

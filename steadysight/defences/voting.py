@@ -50,12 +50,14 @@ class Vote(nn.Module):
         self.register_buffer("spread_scale", torch.ones(7))
         self.register_buffer("camera_trained", torch.ones(1))
 
+    def lidar_logits(self, evidence: Tensor) -> Tensor:
+        return (evidence * self.evidence_weights).sum(1) * self.platt[0] + self.platt[1]
+
     def forward(
         self, evidence: Tensor, variance: Tensor, opinions: Opinions, joint: bool
     ) -> Ballot:
         """Without `joint`, the early-fusion member decides alone, as in a plain fused detector."""
-        slope, intercept = self.platt.unbind()
-        lidar = (evidence * self.evidence_weights).sum(1) * slope + intercept
+        lidar, slope = self.lidar_logits(evidence), self.platt[0]
         shifts = bounded(opinions.shift * self.camera_weights[:, None] * slope, MAX_LOGIT_SHIFT)
         shifts = shifts * opinions.present
         present = opinions.present[:, None]

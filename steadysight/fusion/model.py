@@ -151,9 +151,9 @@ class Model(nn.Module):
         absent = 1 - lidar_to_image.abs().sum((1, 2)).sign()[:, None] * self.vote.camera_trained
         if not self.defences.health:
             return torch.cat([absent, absent.new_zeros(len(absent), 5)], 1)
-        sure = (lidar.evidence[:, 0] > 0.5).float() * lidar.valid
-        sure = sure * survivors(lidar.evidence[:, 0] + 100 * sure, clash)
-        witness = sure * clues.seen * (1 - clues.pairing[..., HIDDEN])
+        scores = self.vote.lidar_logits(lidar.evidence).sigmoid() * lidar.valid
+        witness = health.witnesses(lidar.view.boxes, scores * survivors(scores, clash))
+        witness = witness * clues.seen * (1 - clues.pairing[..., HIDDEN])
         misaligned = health.is_misaligned(clues.pairing[..., OVERLAP], witness)
         return torch.cat(
             [absent, health.image_faults(rgb.detach()), misaligned[:, None]], 1

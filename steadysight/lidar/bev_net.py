@@ -7,8 +7,10 @@ from torch import Tensor, nn
 
 from steadysight.lidar.grid import CELL_M, SLICES, Grid
 from steadysight.lidar.layers import FineMap, conv_block, doubled, find_peaks, pick
+from steadysight.lidar.occupancy import Voxels
 
 FEATURE_CELL_M = 2 * CELL_M
+_FAVOUR_AHEAD = 2.0  # in logits, so that clutter at the sides does not crowd out what is in front
 
 
 class BevMaps(NamedTuple):
@@ -52,7 +54,9 @@ def encode_boxes(boxes: Tensor, cell_xy_m: Tensor) -> Tensor:
 
 def propose(maps: BevMaps, grid: Grid, count: int) -> Proposals:
     """The best `count` centres of a batch of one."""
-    logits, rows, columns = find_peaks(maps.heat, count)
+    x, y = (Voxels.of(grid).centres_m(axis, maps.heat) for axis in (0, 1))
+    ahead = (x[:, None] > y.abs()).float()
+    logits, rows, columns = find_peaks(maps.heat, count, ahead * _FAVOUR_AHEAD)
     codes = pick(maps.codes, rows * maps.codes.shape[3] + columns)[0]
     cells = torch.stack([rows[0], columns[0]], -1).float()
     cell_xy_m = (cells + 0.5) * FEATURE_CELL_M + codes.new_tensor([grid.x_min_m, grid.y_min_m])

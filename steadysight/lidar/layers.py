@@ -38,9 +38,12 @@ def pick(maps: Tensor, cells: Tensor) -> Tensor:
     return maps.flatten(2).gather(2, cells[:, None].expand(-1, maps.shape[1], -1)).transpose(1, 2)
 
 
-def find_peaks(heat: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+def find_peaks(
+    heat: Tensor, count: int, favour: Tensor | float = 0.0
+) -> tuple[Tensor, Tensor, Tensor]:
     """The strongest local maxima of a (B, classes, H, W) `FineMap` of logits.
 
+    `favour`, (H, W), is added to the logits only to choose among peaks.
     Returns their logits (B, K, classes), very low in rows that are no peak, and their row and
     column (B, K) in the features, which have half the resolution.
     """
@@ -48,7 +51,7 @@ def find_peaks(heat: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
         torch.maximum, torch.split(heat, 1, 1)
     )  # many times faster than `amax` once exported
     height = best + (best - functional.max_pool2d(best, 3, 1, 1)).sign() * 100
-    peak, cells = height.flatten(1).topk(count)
-    logits = torch.minimum(pick(heat, cells), peak[..., None])
+    cells = (height + favour).flatten(1).topk(count).indices
+    logits = torch.minimum(pick(heat, cells), pick(height, cells))
     rows = cells // heat.shape[3]
     return logits, rows // 2, (cells - rows * heat.shape[3]) // 2

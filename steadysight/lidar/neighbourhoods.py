@@ -32,13 +32,15 @@ def rank_points(sensor_xyz: Tensor, height_m: Tensor) -> Tensor:
     x, y, z = sensor_xyz.detach().unbind(0)
     noise = _fraction(_fraction(x * 7.31) * 3.137 + _fraction(y * 11.17) * 2.718 + z * 13.73)
     ground_penalty = 1 + ((0.2 - height_m.detach()) * 30).clamp(0, 3)
-    return (noise + 1e-3) * ground_penalty * 1000 / (x * x + y * y + 1)
+    side_penalty = 1 + ((y.abs() - x) * 2).clamp(0, 7)
+    return (noise + 1e-3) * ground_penalty * side_penalty * 1000 / (x * x + y * y + 1)
 
 
 def pool_points(xyz: Tensor, ranks: Tensor, boxes: Tensor, grid: Grid) -> tuple[Tensor, Tensor]:
     """A fixed number of the points near any box, so that later work does not grow with N.
 
-    When more are near, the worst ranks go: those are close to the sensor, where points abound.
+    When more are near, the worst ranks go: those are close to the sensor, where points abound,
+    and beside it before in front of it.
     """
     columns = Voxels(
         (grid.x_min_m, grid.y_min_m, FLOOR_M), (CELL_M, CELL_M, SLICES * SLICE_M), (*grid.shape, 1)

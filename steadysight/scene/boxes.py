@@ -39,6 +39,11 @@ def points_inside(xyz: Array, boxes: Array, margin_m: float = 0.0, xp: ModuleTyp
     return within[..., 0] & within[..., 1] & within[..., 2]
 
 
+def is_vehicle(boxes: Array) -> Array:
+    """By footprint and not by name, so that it holds for users' own classes."""
+    return boxes[..., 3] * boxes[..., 4] > 2.5
+
+
 def corners(boxes: Array, xp: ModuleType = np) -> Array:
     """(..., 8, 3), in the order that `EDGES` joins."""
     signs = np.array(CORNER_SIGNS) if xp is np else boxes.new_tensor(CORNER_SIGNS)

@@ -20,6 +20,8 @@ class Hits(NamedTuple):
 
 
 class RayCaster:
+    """Make one when it is needed: Open3D crashes once about a thousand are alive together."""
+
     def __init__(self, mesh: Mesh) -> None:
         self.mesh = mesh
         self._scene = open3d.t.geometry.RaycastingScene(nthreads=1)

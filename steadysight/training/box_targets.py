@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from steadysight.defences.ray_geometry import VEHICLE_FOOTPRINT_M2
-from steadysight.scene.boxes import points_inside
+from steadysight.scene.boxes import is_vehicle, points_inside
 from steadysight.scene.overlap import iou_3d, iou_bev
 from steadysight.training.scenes import BACKGROUND, Scene
 
@@ -41,13 +40,10 @@ def overlap_with(boxes: Tensor, targets: Targets) -> Tensor:
     return overlap
 
 
-def is_vehicle(targets: Targets) -> Tensor:
-    return (targets.boxes[:, 3] * targets.boxes[:, 4] > VEHICLE_FOOTPRINT_M2).float()
-
-
 def quality_of(boxes: Tensor, targets: Targets) -> Tensor:
     """From 0 to 1 over the IoUs that scores are judged at, which are lower for small objects."""
-    return ((overlap_with(boxes, targets) - 0.1 - 0.25 * is_vehicle(targets)) / 0.55).clamp(0, 1)
+    least: Tensor = 0.1 + 0.25 * is_vehicle(targets.boxes)
+    return ((overlap_with(boxes, targets) - least) / 0.55).clamp(0, 1)
 
 
 def box_losses(
@@ -57,7 +53,9 @@ def box_losses(
     matched = (targets.classes != BACKGROUND).float()[:, None]
     count = matched.sum().clamp(min=1)
     error = correction - wanted
-    turn_weight = 0.2 + 0.8 * is_vehicle(targets)[:, None]  # which way a person faces is vague
+    turn_weight = (
+        0.2 + 0.8 * is_vehicle(targets.boxes)[:, None]
+    )  # which way a person faces is vague
     weights = torch.cat(
         [1.5 / targets.boxes[:, 3:6].clamp(min=1.2), torch.ones_like(error[:, 3:6]), turn_weight], 1
     )

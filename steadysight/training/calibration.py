@@ -12,7 +12,8 @@ from steadysight.fusion.model import Model
 from steadysight.fusion.suppression import clashes, survivors
 from steadysight.lidar.refiner import apply_correction, correction_to
 from steadysight.metrics.uncertainty import interval_half_width
-from steadysight.training.box_targets import is_vehicle, overlap_with, quality_of
+from steadysight.scene.boxes import is_vehicle
+from steadysight.training.box_targets import overlap_with, quality_of
 from steadysight.training.fusion_stage import observe
 from steadysight.training.scenes import Scenes
 
@@ -72,7 +73,7 @@ def _rows(model: Model, scenes: Scenes, index: int, mirrored: bool) -> list[Tens
     boxes = apply_correction(lidar.view, ballot.corrections[3])
     kept = survivors(ballot.logits[3].sigmoid() * lidar.valid, clashes(boxes)) * lidar.valid
     right_class = lidar.labels == targets.classes
-    there = (overlap_with(boxes, targets) >= 0.25 + 0.25 * is_vehicle(targets)) & right_class
+    there = (overlap_with(boxes, targets) >= 0.25 + 0.25 * is_vehicle(targets.boxes)) & right_class
     columns = [
         lidar.evidence,
         lidar.variance,

@@ -103,9 +103,7 @@ class Paster:
         rng = np.random.default_rng(seed)
         self.numbers = {name.lower(): number for number, name in enumerate(scenes.classes)}
         self.shapes = {
-            kind: [
-                (s.size_m, RayCaster(s.mesh)) for s in (make(rng) for _ in range(_SHAPES_PER_KIND))
-            ]
+            kind: [make(rng) for _ in range(_SHAPES_PER_KIND)]
             for kind, make in MAKERS.items()
             if kind.lower() in self.numbers or kind == "Clutter"
         }
@@ -124,13 +122,14 @@ class Paster:
         return canvas.finished()
 
     def _cast(self, canvas: _Canvas, kind: str, rng: Generator) -> None:
-        size_m, caster = self.shapes[kind][rng.integers(_SHAPES_PER_KIND)]
+        shape = self.shapes[kind][rng.integers(_SHAPES_PER_KIND)]
         range_m, bearing = rng.triangular(5, 14, 58), rng.uniform(-_BEARING_RAD, _BEARING_RAD)
         along_road = rng.normal(0, 0.15) + np.pi * rng.integers(2)
         yaw = along_road if rng.random() < 0.4 else rng.uniform(-np.pi, np.pi)
         centre = [range_m * np.cos(bearing), range_m * np.sin(bearing), 0]
-        box = np.array([*centre, *size_m, yaw], np.float32)
+        box = np.array([*centre, *shape.size_m, yaw], np.float32)
         if (rows := canvas.settle(box)) is not None:
+            caster = RayCaster(shape.mesh)
             hidden, xyz = caster.intercept(box, canvas.scene.sensor, canvas.xyz[rows], rng)
             if len(xyz) >= _MIN_POINTS:
                 canvas.add(box, self.numbers.get(kind.lower(), BACKGROUND), xyz, rows[hidden])

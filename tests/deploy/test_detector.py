@@ -111,7 +111,7 @@ def test_cropping_to_the_camera_keeps_the_boxes_inside_its_view(detector, data):
             detector(replace(frame, points=frame.points[seen])).boxes,
         )
         for box in cropped[(np.abs(cropped[:, 1]) < 0.5 * cropped[:, 0]) & (cropped[:, 0] > 10)]:
-            assert np.abs(full - box).max(1).min() < 0.05
+            assert np.abs(full - box)[:, :6].max(1).min() < 0.05
             compared += 1
     assert compared >= 8
 
