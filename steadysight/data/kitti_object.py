@@ -1,5 +1,8 @@
 """The KITTI object layout: training/{velodyne,image_2,calib,label_2} and ImageSets."""
 
+import csv
+import io
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -7,7 +10,7 @@ from steadysight.data.images import IMAGE_SUFFIXES
 from steadysight.data.kitti_labels import read_labels
 from steadysight.data.sample import Sample, files_by_stem
 from steadysight.scene.errors import InputError
-from steadysight.scene.files import read_rows
+from steadysight.scene.files import read_rows, read_text
 
 
 def object_samples(root: Path, split: str | None) -> list[Sample]:
@@ -19,11 +22,11 @@ def object_samples(root: Path, split: str | None) -> list[Sample]:
     scans = files_by_stem(folder / "velodyne", ".bin")
     images = files_by_stem(folder / "image_2", *IMAGE_SUFFIXES)
     names = sorted(scans) if split in (None, part) else split_names(root, str(split))
-    drives = read_drives(root)
+    drive_of = drive_finder(root)
     return [
         Sample(
             name,
-            drives.get(name, name),
+            drive_of(name),
             scans.get(name),
             images.get(name),
             folder / "calib" / f"{name}.txt",
@@ -40,9 +43,9 @@ def label_samples(folder: Path, split: str | None) -> list[Sample]:
     root, names = folder.resolve().parent.parent, list(files_by_stem(folder, ".txt"))
     if names and split:
         names = list(dict.fromkeys(n for part in split.split(",") for n in split_names(root, part)))
-    drives = read_drives(root)
+    drive_of = drive_finder(root)
     return [
-        Sample(n, drives.get(n, n), None, label_reader=partial(read_labels, folder / f"{n}.txt"))
+        Sample(n, drive_of(n), None, label_reader=partial(read_labels, folder / f"{n}.txt"))
         for n in names
     ]
 
@@ -60,14 +63,18 @@ def split_names(root: Path, split: str) -> list[str]:
     return list(dict.fromkeys(words[0] for _, words in rows))
 
 
-def read_drives(root: Path) -> dict[str, str]:
-    """Frame name to drive, from the optional drives.tsv."""
-    path = root / "drives.tsv"
-    rows = read_rows(path) if path.exists() else []
-    if not rows:
-        return {}
-    header = [word.lower() for word in rows[0][1]]
-    for where, words in rows:
-        if len(words) != len(header) or not {"id", "drive"} <= set(header):
-            raise InputError(f"{where}: expected a value in each column, with id and drive named")
-    return {words[header.index("id")]: words[header.index("drive")] for _, words in rows[1:]}
+def drive_finder(root: Path) -> Callable[[str], str]:
+    """From a frame's name to its drive in the optional drives.tsv, or else to itself."""
+    path, drives = root / "drives.tsv", {}
+    table = csv.DictReader(
+        io.StringIO(read_text(path).strip() if path.exists() else ""), delimiter="\t"
+    )
+    for row in table:
+        cells = {key.strip().lower(): (value or "").strip() for key, value in row.items() if key}
+        if any(cells.values()):
+            if not (cells.get("id") and cells.get("drive")):
+                raise InputError(
+                    f"{path}:{table.line_num}: expected tab-separated id and drive columns"
+                )
+            drives[cells["id"].lstrip("0")] = cells["drive"]  # spreadsheets drop leading zeros
+    return lambda name: drives.get(name.lstrip("0"), name)

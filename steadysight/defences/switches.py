@@ -7,8 +7,8 @@ from dataclasses import dataclass, fields
 class Defences:
     point_purification: bool = True
     jpeg: bool = False
-    squeezing: bool = True
-    resize_pad: bool = False
+    squeezing: bool = False
+    resize_pad: bool = True
     patch_suppression: bool = True
     voting: bool = True
     mc_dropout: bool = True

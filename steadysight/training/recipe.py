@@ -20,7 +20,7 @@ class Recipe:
             "camera": 7000,
             "refiners": 15_000,
             "fusion": 1500,
-            "polish": 1500,
+            "polish": 3000,
         }
     )
     batch: int = 16  # crops to a step, in each process

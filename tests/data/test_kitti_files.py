@@ -84,6 +84,13 @@ def test_random_boxes_survive_writing_and_reading(tmp_path, demo):
     np.testing.assert_allclose(read.scores, written.scores, atol=1e-6)
 
 
+def test_drives_as_a_spreadsheet_saves_them(dataset):
+    (dataset / "drives.tsv").write_text(
+        '"Drive"\t"ID"\tnote\r\nhigh street\t0\t\r\n\t\t\r\nb\t2\tx\r\n'
+    )
+    assert [sample.drive for sample in open_dataset(dataset)] == ["high street", "000001", "b"]
+
+
 def test_a_frame_name_cannot_leave_the_folder(dataset):
     (dataset / "ImageSets" / "val.txt").write_text("../../outside\n")
     with pytest.raises(InputError, match="frame name"):

@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Installs what the tests need into .venv, then runs them. Arguments go to pytest.
+set -euo pipefail
+cd "$(dirname "$0")"
+
+python3 -m venv .venv
+.venv/bin/pip install --quiet --constraint constraints.txt --editable ".[test]"
+if ! .venv/bin/python -c "import open3d" 2>/dev/null; then
+  echo "Open3D lacks system libraries; installing them with apt-get" >&2
+  if [ "$(id -u)" = 0 ]; then root=(env); else root=(sudo); fi
+  "${root[@]}" apt-get update -qq
+  "${root[@]}" apt-get install -y -qq libusb-1.0-0 libgl1 libegl1 libx11-6 libidn2-0
+fi
+exec .venv/bin/pytest "$@"
