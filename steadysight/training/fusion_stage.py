@@ -58,8 +58,8 @@ def observe(
         rgb = rgb.flip(3)
     if harm is not None:
         kept = harm.random(len(scene.xyz)) < harm.uniform(0.15, 1.2)
-        noise_m = harm.normal(0, harm.uniform(0, 0.04), (kept.sum(), 3)).astype(np.float32)
-        scene = replace(scene, xyz=scene.xyz[kept] + noise_m, unlabelled=scene.unlabelled[kept])
+        # Thinned but not shaken: noise swells boxes, and the members would learn to shrink all.
+        scene = replace(scene, xyz=scene.xyz[kept], unlabelled=scene.unlabelled[kept])
         rgb = (recolour(rgb, harm) + torch.randn_like(rgb) * harm.uniform(0, 12)).clamp(0, 255)
         to_shares[:, :2] += to_shares[:, 2:] * to_shares.new_tensor(
             harm.normal(0, [[0.0015], [0.004]])
