@@ -22,15 +22,22 @@ from steadysight.training.scenes import class_numbers
 
 
 def judged_boxes(
-    detector: Detector, samples: Sequence[Sample], kept_share: float = 1.0
+    detector: Detector,
+    samples: Sequence[Sample],
+    kept_share: float = 1.0,
+    plain: Detector | None = None,
 ) -> dict[str, Floats]:
-    """Each box in the labelled view, against the label of its class that it overlaps most."""
+    """Each box in the labelled view, against the label of its class that it overlaps most.
+
+    "plain" is the score that another detector gives to the same object.
+    """
     rng, rows = np.random.default_rng(0), []
     for sample in samples:
         frame, labels, calibration = sample.frame(), sample.labels(), sample.calibration()
         result = detector(
             replace(frame, points=frame.points[rng.random(len(frame.points)) < kept_share])
         )
+        other = plain(frame) if plain else result
         true, numbers = labels.lidar_boxes(calibration), class_numbers(labels, CLASSES)
         whole = project_boxes(result.boxes, calibration.lidar_to_image)
         seen = clip_to_image(whole, sample.image_hw())
@@ -48,31 +55,29 @@ def judged_boxes(
             ):
                 error = box - true[best]
                 error[6] = wrap_angle(error[6], np.pi)
-                tight = overlaps[best] >= (0.7 if is_car else 0.5)
-                spread = result.box_std[index]
                 rows.append(
-                    (
-                        result.scores[index],
-                        there,
-                        tight,
-                        box,
-                        spread,
-                        error,
-                        labels.occlusion[best],
-                        is_car,
-                    )
+                    {
+                        "score": result.scores[index],
+                        "plain": other.scores[iou_3d(box, other.boxes) > 0.25].max(initial=0),
+                        "doubt": result.doubt[index],
+                        "there": there,
+                        "tight": overlaps[best] >= (0.7 if is_car else 0.5),
+                        "box": box,
+                        "std": result.box_std[index],
+                        "error": error,
+                        "occlusion": labels.occlusion[best],
+                        "car": is_car,
+                    }
                 )
-    names = ("score", "there", "tight", "box", "std", "error", "occlusion", "car")
-    return {
-        name: np.array(column) for name, column in zip(names, zip(*rows, strict=True), strict=True)
-    }
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
 def main() -> None:
     given = options(__doc__)
     model = exported(given.checkpoint)
+    plain = Detector(exported(given.checkpoint, "--without", "voting", "mc_dropout"), min_score=0)
     for cut in (0.05, 0.3):
-        boxes = judged_boxes(Detector(model, min_score=cut), given.samples)
+        boxes = judged_boxes(Detector(model, min_score=cut), given.samples, plain=plain)
         error, floor = (
             calibration_error(boxes["score"], boxes["there"]),
             calibration_floor(boxes["score"]),
@@ -82,18 +87,11 @@ def main() -> None:
             f"calibration error {100 * error:.1f}%, floor {100 * floor:.1f}%"
         )
 
-    plain = judged_boxes(
-        Detector(exported(given.checkpoint, "--without", "voting", "mc_dropout")), given.samples
-    )
-    relative = np.linalg.norm(boxes["std"][:, :6] / np.tile(boxes["box"][:, 3:6], 2), axis=1)
     for name in ("there", "tight"):
         wrong = ~boxes[name]
-        print(
-            f"AUROC for {wrong.sum()} boxes that are not '{name}': "
-            f"score without voting and dropout {auroc(-plain['score'], ~plain[name]):.3f}, "
-            f"score {auroc(-boxes['score'], wrong):.3f}, spread {auroc(relative, wrong):.3f}, "
-            f"both {auroc(relative * (1 - boxes['score']) ** 0.25, wrong):.3f}"
-        )
+        alarms = {"plain score": -boxes["plain"], "score": -boxes["score"], "doubt": boxes["doubt"]}
+        areas = ", ".join(f"{key} {auroc(alarm, wrong):.3f}" for key, alarm in alarms.items())
+        print(f"AUROC for the {wrong.sum()} boxes that are not '{name}': {areas}")
 
     found = {name: column[boxes["there"]] for name, column in boxes.items()}
     covered = np.abs(found["error"]) <= interval_half_width(0.9) * found["std"]

@@ -7,9 +7,9 @@ from torch import Tensor, nn
 
 from steadysight.defences.mc_dropout import laplace_variance
 
-# The most that one camera member can do to a box, whatever the image shows. Two of them together
-# leave a LiDAR score of 0.85 above the default cut of 0.3.
-MAX_LOGIT_SHIFT = 1.25
+# The most that the camera can do to a box, whatever the image shows. It leaves a LiDAR score of
+# 0.85 above the default cut of 0.3.
+MAX_LOGIT_SHIFT = 2.5
 MAX_CORRECTION = (0.15, 0.1, 0.1, 0.05, 0.04, 0.04, 0.04)  # metres, log ratios of size, radians
 
 
@@ -32,6 +32,12 @@ class Ballot(NamedTuple):
 
 def bounded(values: Tensor, limit: Tensor | float) -> Tensor:
     return (values / limit).tanh() * limit
+
+
+def doubt(boxes: Tensor, scores: Tensor, box_std: Tensor) -> Tensor:
+    """(K,) ranks boxes by how likely they are wrong: spread for their size, tempered by score."""
+    relative = box_std[:, :6] / torch.cat([boxes[:, 3:6]] * 2, 1)
+    return (relative * relative).sum(1).sqrt() * (1 + 1e-6 - scores) ** 0.25
 
 
 class Vote(nn.Module):
@@ -65,7 +71,7 @@ class Vote(nn.Module):
 
         precision = present / laplace_variance(opinions.log_spread)
         fused = (corrections * precision).sum(0) / (precision.sum(0) + 1 / variance)
-        shift, correction = (shifts.sum(0), fused) if joint else (shifts[0], corrections[0])
+        shift, correction = (shifts.mean(0), fused) if joint else (shifts[0], corrections[0])
         # The members read the same points, so agreement does not shrink the LiDAR's spread;
         # disagreement widens it.
         variance = variance + ((corrections - correction) ** 2).mean(0)

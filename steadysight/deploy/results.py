@@ -41,6 +41,7 @@ def read_outputs(
         scores=scores[rows],
         box_std=out["box_std"][rows],
         class_uncertainty=out["class_uncertainty"][rows],
+        doubt=out["doubt"][rows],
         votes={
             name: MemberVote(
                 out["vote_boxes"][index, rows], out["vote_scores"][index, rows], cast[index]

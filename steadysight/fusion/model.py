@@ -12,7 +12,7 @@ from steadysight.defences.point_purification import false_returns
 from steadysight.defences.range_image import RangeImage
 from steadysight.defences.ray_geometry import origin_is_known, ray_shares, rejections
 from steadysight.defences.switches import Defences
-from steadysight.defences.voting import Vote
+from steadysight.defences.voting import Vote, doubt
 from steadysight.fusion.camera_members import CameraMembers, Clues, gather_clues
 from steadysight.fusion.config import ModelConfig
 from steadysight.fusion.late import HIDDEN, OVERLAP
@@ -90,13 +90,15 @@ class Model(nn.Module):
 
         order = scores.topk(self.config.proposals).indices
         boxes = for_caller(levelled)[:, order]
+        box_std = _box_std(ballot.variance[order], boxes[3])
         lidar_health, missing_bearings = self._lidar_health(rays, airborne_share, has_origin)
         return Outputs(
             boxes[3],
             scores[order],
             lidar.labels[order].int(),
-            _box_std(ballot.variance[order], boxes[3]),
+            box_std,
             class_uncertainty(lidar.class_chances)[order],
+            doubt(boxes[3], scores[order], box_std),
             rejected_scores[order],
             (reasons * rejected_scores.sign())[order].int(),
             boxes[:3],

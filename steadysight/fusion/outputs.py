@@ -11,6 +11,7 @@ class Outputs(NamedTuple):
     labels: Tensor  # (K,)
     box_std: Tensor  # (K, 7)
     class_uncertainty: Tensor  # (K, 2)
+    doubt: Tensor  # (K,)
     rejected_scores: Tensor  # (K,) the score that a rejected row would have had
     rejections: Tensor  # (K,) 0, or the reason
     vote_boxes: Tensor  # (3, K, 7)

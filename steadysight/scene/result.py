@@ -43,6 +43,7 @@ class Result:
     scores: Floats  # (N,) probability that such an object is there
     box_std: Floats  # (N, 7)
     class_uncertainty: Floats  # (N, 2) the model's part and the data's, in nats
+    doubt: Floats  # (N,) higher for boxes that are more likely wrong; a ranking, not a chance
     votes: dict[str, MemberVote]  # by the names in MEMBERS
     rejected: tuple[Rejected, ...]
     obstacles: Floats  # (M, 7) solid things above the ground that no box explains; nearest first

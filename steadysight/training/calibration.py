@@ -44,13 +44,9 @@ def calibrate(model: Model, held_out: Scenes) -> None:
 
     def loss_against(target: Tensor) -> Tensor:
         logits = vote(evidence, variance, opinions, True).logits
-        # Both with the camera and without, since one calibration serves both.
-        return (
-            functional.binary_cross_entropy_with_logits(
-                logits[[0, 3]], target.expand(2, -1), reduction="sum"
-            )
-            / 4
-        )
+        # Every member and the joint vote, since one calibration serves them all.
+        mean = functional.binary_cross_entropy_with_logits(logits, target.expand(4, -1))
+        return mean * len(target) / 2  # each object is there twice, once mirrored
 
     _fit(
         [vote.evidence_weights, vote.camera_weights, vote.platt],

@@ -47,7 +47,7 @@ def test_a_screaming_camera_cannot_veto_a_confident_box():
         torch.ones(1),
     )
     ballot = Vote()(evidence, torch.ones(1, 7), scream, True)
-    assert ballot.logits[3].item() == pytest.approx(evidence[0, 0].item() - 2 * MAX_LOGIT_SHIFT)
+    assert ballot.logits[3].item() == pytest.approx(evidence[0, 0].item() - MAX_LOGIT_SHIFT)
     assert ballot.logits[3].sigmoid() > 0.3
     assert ballot.corrections.max() <= 0.15 + 1e-6
 

@@ -126,7 +126,7 @@ def test_no_image_moves_the_lidars_vote_or_the_result_past_its_bound(frame):
         assert np.linalg.norm((result.boxes - lidar.boxes)[:, :3], axis=1).max() < np.linalg.norm(
             MAX_CORRECTION[:3]
         )
-    assert 0 < max(moved) <= 2 * MAX_LOGIT_SHIFT + 0.01
+    assert 0 < max(moved) <= MAX_LOGIT_SHIFT + 0.01
 
 
 def test_the_files_dropout_samples_really_differ(frame):
