@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from steadysight.defences.range_image import LOWEST_SLOPE, ROW_SLOPE, RangeImage, bin_start_m
+from steadysight.lidar.scan import Scan
 from steadysight.scene.boxes import is_vehicle
 
 _MIN_DIRECTIONS = 150  # with an echo from beyond the vehicle itself
@@ -12,6 +13,7 @@ _OWN_VEHICLE_M = 3.0
 _MAX_AIRBORNE = 0.005
 _MIN_SIGHT_M, _MIN_FAR_SHARE = 15.0, 0.02
 _MIN_ECHO_RATE = 0.15  # a 16-beam sensor fills a quarter of the range image
+_GROUND_RANGE_M, _GROUND_BAND_M, _MIN_GROUND_SHARE = 30.0, 0.2, 0.04
 _ROAD_SLOPES = (-0.25, -0.07)  # rays that meet a level road 7 to 25 m away, if nothing sooner
 _WEDGE_COLUMNS = 5  # 2 degrees
 
@@ -30,6 +32,13 @@ def lidar_is_degraded(rays: RangeImage, airborne_share: Tensor) -> Tensor:
     far = (bin_start_m(rays.farthest.relu()) > _MIN_SIGHT_M).float().sum()
     sparse = filled < _MIN_ECHO_RATE * rays.swept().sum()
     return (airborne_share > _MAX_AIRBORNE) | sparse | (far < _MIN_FAR_SHARE * filled)
+
+
+def lacks_ground(scan: Scan) -> Tensor:
+    """Noise, or axes that are not what they were said to be. This needs no known origin."""
+    near = (scan.range_m < _GROUND_RANGE_M).float()
+    on_ground = (scan.xyz[2].abs() < _GROUND_BAND_M).float()
+    return (near * on_ground).sum() < _MIN_GROUND_SHARE * near.sum()
 
 
 def missing_bearings(rays: RangeImage) -> Tensor:

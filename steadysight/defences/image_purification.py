@@ -71,11 +71,12 @@ def suppress_patches(rgb: Tensor) -> Tensor:
 
 def resample(images: Tensor, warp: Warp) -> Tensor:
     """Move (C, channels, H, W) by `warp`, to the nearest pixel; edges repeat into the padding."""
-    for axis, dimension in ((0, 3), (1, 2)):
-        size = images.shape[dimension]
+    for axis in (1, 0):
+        size = images.shape[2]
         places = (torch.arange(size, dtype=torch.float32, device=images.device) + 0.5) / size
         sources = (places - warp.offset[axis]) / warp.scale[axis] * size
-        images = images.index_select(dimension, sources.clamp(0, size - 1).long())
+        # Runtimes copy whole rows quickly and single columns slowly, hence the transposes.
+        images = images.index_select(2, sources.clamp(0, size - 1).long()).transpose(2, 3)
     return images
 
 

@@ -11,6 +11,7 @@ from steadysight.defences.mc_dropout import laplace_variance
 # 0.85 above the default cut of 0.3.
 MAX_LOGIT_SHIFT = 2.5
 MAX_CORRECTION = (0.15, 0.1, 0.1, 0.05, 0.04, 0.04, 0.04)  # metres, log ratios of size, radians
+_DISSENT_WEIGHT = 0.75
 
 
 class Opinions(NamedTuple):
@@ -34,10 +35,13 @@ def bounded(values: Tensor, limit: Tensor | float) -> Tensor:
     return (values / limit).tanh() * limit
 
 
-def doubt(boxes: Tensor, scores: Tensor, box_std: Tensor) -> Tensor:
-    """(K,) ranks boxes by how likely they are wrong: spread for their size, tempered by score."""
-    relative = box_std[:, :6] / torch.cat([boxes[:, 3:6]] * 2, 1)
-    return (relative * relative).sum(1).sqrt() * (1 + 1e-6 - scores) ** 0.25
+def doubt(ballot: Ballot) -> Tensor:
+    """(K,) from 0 to 1: the score's complement, with the camera's dissent counted again.
+
+    The bound that keeps a lying camera from vetoing a box also mutes an honest one.
+    """
+    lidar, joint = ballot.logits[0], ballot.logits[3]
+    return (_DISSENT_WEIGHT * (lidar - joint) - joint).sigmoid()
 
 
 class Vote(nn.Module):
@@ -49,15 +53,18 @@ class Vote(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        # Fitted on held-out drives; see `LidarVote.evidence` for the first.
-        self.register_buffer("evidence_weights", torch.tensor([1.0, 0.25, 0.5, 0.0]))
+        # Starting points for a fit on held-out drives; see `LidarVote.evidence` for the first.
+        self.register_buffer("evidence_weights", torch.tensor([1.0, 0.5, 0.5, -0.2]))
         self.register_buffer("camera_weights", torch.full((2,), 0.4))
-        self.register_buffer("platt", torch.tensor([1.0, 0.0]))
+        self.register_buffer("platt", torch.tensor([1.0, 0.0, -1.5]))
         self.register_buffer("spread_scale", torch.ones(7))
         self.register_buffer("camera_trained", torch.ones(1))
 
     def lidar_logits(self, evidence: Tensor) -> Tensor:
-        return (evidence * self.evidence_weights).sum(1) * self.platt[0] + self.platt[1]
+        """Small things have their own intercept: far more clutter looks like them."""
+        slope, intercept, if_small = self.platt.unbind()
+        ranking = (evidence[:, :4] * self.evidence_weights).sum(1)
+        return ranking * slope + intercept + evidence[:, 4] * if_small
 
     def forward(
         self, evidence: Tensor, variance: Tensor, opinions: Opinions, joint: bool

@@ -14,7 +14,7 @@ from steadysight.lidar.neighbourhoods import Neighbourhoods, gather_points, pool
 from steadysight.lidar.occupancy import Voxels
 from steadysight.lidar.refiner import Refiner, View, apply_correction, view_of
 from steadysight.lidar.scan import Scan
-from steadysight.scene.boxes import points_inside
+from steadysight.scene.boxes import is_vehicle, points_inside
 
 _MIN_PROPOSAL_LOGIT = -3.5  # a chance of 3%
 
@@ -24,7 +24,7 @@ class LidarVote(NamedTuple):
     near: Neighbourhoods
     valid: Tensor  # (K,) 1 for a real proposal with returns inside it
     labels: Tensor  # (K,)
-    evidence: Tensor  # (K, 4) the refiners' logit, the heat map's, log class chance, log spread
+    evidence: Tensor  # (K, 5) refiners' logit, heat map's, log class chance, log spread, is small
     variance: Tensor  # (K, 7) of a correction to the view's boxes
     class_chances: Tensor  # (samples, K, classes + 1)
 
@@ -66,6 +66,7 @@ def lidar_vote(
         proposals.logits.amax(1).clamp(min=-10),
         class_logs.amax(1),
         spread.log() + 3,
+        1 - is_vehicle(boxes).float(),
     ]
     has_returns = points_inside(near.xyz, boxes, 0.1, torch).float().amax(1) * near.counts.clamp(
         max=1

@@ -90,15 +90,14 @@ class Model(nn.Module):
 
         order = scores.topk(self.config.proposals).indices
         boxes = for_caller(levelled)[:, order]
-        box_std = _box_std(ballot.variance[order], boxes[3])
-        lidar_health, missing_bearings = self._lidar_health(rays, airborne_share, has_origin)
+        lidar_health, missing_bearings = self._lidar_health(scan, rays, airborne_share, has_origin)
         return Outputs(
             boxes[3],
             scores[order],
             lidar.labels[order].int(),
-            box_std,
+            _box_std(ballot.variance[order], boxes[3]),
             class_uncertainty(lidar.class_chances)[order],
-            doubt(boxes[3], scores[order], box_std),
+            doubt(ballot)[order],
             rejected_scores[order],
             (reasons * rejected_scores.sign())[order].int(),
             boxes[:3],
@@ -137,13 +136,14 @@ class Model(nn.Module):
         return Obstacles(scan.xyz.new_zeros(1, 7), scan.xyz.new_zeros(()))
 
     def _lidar_health(
-        self, rays: RangeImage, airborne_share: Tensor, has_origin: Tensor
+        self, scan: Scan, rays: RangeImage, airborne_share: Tensor, has_origin: Tensor
     ) -> tuple[Tensor, Tensor]:
         ray_checks, zero = has_origin * float(self.defences.ray_geometry), has_origin * 0
         if not self.defences.health:
             return torch.stack([zero, zero, ray_checks, zero]), zero[None]
         blind = health.lidar_is_blind(rays).float()
         degraded = health.lidar_is_degraded(rays, airborne_share).float() * has_origin
+        degraded = torch.maximum(degraded, health.lacks_ground(scan).float())
         missing = health.missing_bearings(rays) * has_origin
         return torch.stack([blind, degraded, ray_checks, airborne_share * has_origin]), missing
 

@@ -40,7 +40,7 @@ def detection_report(
 def format_report(report: dict[str, Any], metrics: Sequence[str] = METRICS) -> str:
     levels = "".join(f"{level:>9}" for level in DIFFICULTIES)
     lines = [
-        f"{report['frames']} frames of {report['drives']} drives",
+        f"frames: {report['frames']}, drives: {report['drives']}",
         f"{'':12}{'AP at 40 recall points':>27}    {'AP at 11 recall points':>27}",
         f"{'':12}{levels}    {levels}",
     ]

@@ -50,11 +50,11 @@ def calibrate(model: Model, held_out: Scenes) -> None:
 
     _fit(
         [vote.evidence_weights, vote.camera_weights, vote.platt],
-        [6.0, 6.0, 0.5],
+        [6.0, 6.0, quality.new_tensor([0.5, 0.5, 3.0])],
         lambda: loss_against(quality),
     )
     vote.camera_weights.clamp_(min=0)
-    _fit([vote.platt], [0.2], lambda: loss_against(there))
+    _fit([vote.platt], [quality.new_tensor([0.2, 0.2, 3.0])], lambda: loss_against(there))
 
     ballot = vote(evidence, variance, opinions, True)
     surprise = ((wanted - ballot.corrections[3]).abs() / ballot.variance.sqrt())[there > 0]
@@ -82,13 +82,13 @@ def _rows(model: Model, scenes: Scenes, index: int, mirrored: bool) -> list[Tens
     return [column[targets.known & (kept > 0)] for column in columns]
 
 
-def _fit(values: list[Tensor], pulls: list[float], loss: Callable[[], Tensor]) -> None:
+def _fit(values: list[Tensor], pulls: list[float | Tensor], loss: Callable[[], Tensor]) -> None:
     """Minimise `loss`, with each value pulled towards its start, because the objects are few."""
     starts = [value.clone() for value in values]
     optimiser = torch.optim.Adam([value.requires_grad_() for value in values], lr=0.03)
     for _ in range(400):
         optimiser.zero_grad()
-        drift = [p * ((v - s) ** 2).sum() for p, v, s in zip(pulls, values, starts, strict=True)]
+        drift = [(p * (v - s) ** 2).sum() for p, v, s in zip(pulls, values, starts, strict=True)]
         torch.autograd.backward(loss() + sum(drift))
         optimiser.step()
     for value in values:

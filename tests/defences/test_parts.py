@@ -6,7 +6,7 @@ from steadysight.defences.image_purification import Warp, compress, resample, su
 from steadysight.defences.mc_dropout import class_uncertainty
 from steadysight.defences.range_image import COLUMN_DEG, RangeImage
 from steadysight.defences.ray_geometry import ray_shares, rejections
-from steadysight.defences.voting import MAX_LOGIT_SHIFT, Opinions, Vote
+from steadysight.defences.voting import MAX_LOGIT_SHIFT, Opinions, Vote, doubt
 from steadysight.lidar.grid import Grid
 from steadysight.lidar.scan import Scan
 from steadysight.scene.boxes import points_inside
@@ -39,7 +39,7 @@ def test_each_reason_for_a_rejection(frame, demo):
 
 
 def test_a_screaming_camera_cannot_veto_a_confident_box():
-    evidence = torch.tensor([[np.log(0.85 / 0.15), 0, 0, 0]], dtype=torch.float32)
+    evidence = torch.tensor([[np.log(0.85 / 0.15), 0, 0, 0, 0]], dtype=torch.float32)
     scream = Opinions(
         torch.full((2, 1), -1e6),
         torch.full((2, 1, 7), 1e6),
@@ -49,6 +49,7 @@ def test_a_screaming_camera_cannot_veto_a_confident_box():
     ballot = Vote()(evidence, torch.ones(1, 7), scream, True)
     assert ballot.logits[3].item() == pytest.approx(evidence[0, 0].item() - MAX_LOGIT_SHIFT)
     assert ballot.logits[3].sigmoid() > 0.3
+    assert doubt(ballot) > 1 - ballot.logits[3].sigmoid()
     assert ballot.corrections.max() <= 0.15 + 1e-6
 
 

@@ -81,6 +81,13 @@ def test_a_lidar_that_sees_only_nearby_is_degraded(detector, frame):
     assert detector(Frame(frame.points[frame.points[:, 0] < 10])).health.lidar == "degraded"
 
 
+def test_a_scan_of_noise_is_degraded(detector):
+    assert (
+        detector(Frame(np.random.default_rng(0).uniform(-50, 50, (50_000, 3)))).health.lidar
+        == "degraded"
+    )
+
+
 def test_ray_checks_are_off_where_the_origin_is_implausible(detector, frame):
     result = detector(Frame(frame.points + np.float32([0, 0, 1.73, 0])))
     assert (result.health.ray_checks, result.rejected) == (False, ())
@@ -139,7 +146,8 @@ def test_the_files_dropout_samples_really_differ(frame):
 
 
 def test_the_spread_grows_with_range(detector):
-    spreads = [
-        detector(Frame(scan([("Car", x, 2, 0.2)])[0])).box_std[0, :2].sum() for x in (12, 55)
-    ]
-    assert 0 < spreads[0] < spreads[1]
+    def spread_m(x):  # over several poses, since which side shows matters as much as range
+        results = [detector(Frame(scan([("Car", x, 2, yaw)])[0])) for yaw in np.arange(6) / 2]
+        return np.mean([np.linalg.norm(result.box_std[0, :6]) for result in results])
+
+    assert 0 < 1.2 * spread_m(12) < spread_m(50)
