@@ -13,6 +13,8 @@ from torch import Tensor
 
 from benchmarks.common import exported, options
 from steadysight import Detector
+from steadysight.attacks.descent import descend
+from steadysight.attacks.regions import Box
 from steadysight.camera.image_net import resize
 from steadysight.data.sample import Sample
 from steadysight.defences.switches import Defences
@@ -42,22 +44,15 @@ def budget(sample: Sample, attack: str) -> Tensor:
 
 def attacked(model: Model, sample: Sample, attack: str) -> Pixels:
     """Projected gradient descent on the strongest answers of the car heat map."""
-    clean, limit = torch.tensor(sample.frame().image).float(), budget(sample, attack)
-    image = clean.clone()
-    for _ in range(_STEPS):
-        image.requires_grad_()
-        sight, _ = model.see(
-            resize(image[None], model.config.image_hw), torch.zeros(1, 3, 4), torch.tensor([0])
-        )
-        (gradient,) = torch.autograd.grad(
-            torch.nn.functional.softplus(sight.maps.heat[0, 0] + 2).square().sum(), image
-        )
-        image = (
-            (image.detach() - limit / 4 * gradient.sign())
-            .clamp(clean - limit, clean + limit)
-            .clamp(0, 255)
-        )
-    return image.round().byte().numpy()
+    clean = torch.tensor(sample.frame().image).float()
+
+    def heat(image: Tensor, draw: int) -> Tensor:
+        rgb = resize(image[None], model.config.image_hw)
+        sight, _ = model.see(rgb, torch.zeros(1, 3, 4), torch.tensor([0]))
+        return torch.nn.functional.softplus(sight.maps.heat[0, 0] + 2).square().sum().reshape(1, 1)
+
+    region = Box.around(clean, budget(sample, attack), (0, 255))
+    return descend(heat, region, clean, _STEPS).round().byte().numpy()
 
 
 def car_ap(detector: Detector, samples: list[Sample], images: list[Pixels | None]) -> float:

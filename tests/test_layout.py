@@ -13,7 +13,9 @@ ORDER = [
     "defences",
     "fusion",
     "deploy",
+    "attacks",
     "training",
+    "audit",
     "cli",
 ]
 

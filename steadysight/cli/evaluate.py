@@ -7,7 +7,6 @@ examples:
 """
 
 import argparse
-import json
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -21,7 +20,7 @@ from steadysight.data.kitti_raw import find_drives
 from steadysight.data.sample import Sample, files_by_stem
 from steadysight.fusion.config import ModelConfig
 from steadysight.metrics.report import METRICS, detection_report, format_report
-from steadysight.scene.files import write_atomically
+from steadysight.scene.files import write_json
 from steadysight.scene.objects import Objects
 from steadysight.scene.result import MEMBERS
 
@@ -76,9 +75,7 @@ def run(options: argparse.Namespace) -> int:
         if failed:
             print(f"these scores leave out {len(failed)} unreadable frames")
         if options.json:
-            write_atomically(
-                options.json, json.dumps({**report, "failed_frames": failed}, indent=1) + "\n"
-            )
+            write_json(options.json, {**report, "failed_frames": failed})
     return int(bool(failed))
 
 

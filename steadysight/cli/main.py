@@ -5,12 +5,30 @@ import sys
 from collections.abc import Sequence
 
 from steadysight import __version__
-from steadysight.cli import demo, detect, evaluate, export, train
+from steadysight.cli import attack, audit, demo, detect, evaluate, export, train
 from steadysight.cli.common import describe
 from steadysight.scene.errors import InputError
 
-_COMMANDS = {"demo": demo, "detect": detect, "evaluate": evaluate, "train": train, "export": export}
-_TRAIN_EXTRA = ("torch", "onnx", "safetensors", "open3d", "matplotlib", "huggingface_hub")
+_COMMANDS = {
+    "demo": demo,
+    "detect": detect,
+    "evaluate": evaluate,
+    "train": train,
+    "export": export,
+    "attack": attack,
+    "audit": audit,
+}
+_OPTIONAL = (
+    "torch",
+    "onnx",
+    "safetensors",
+    "open3d",
+    "scipy",
+    "jinja2",
+    "matplotlib",
+    "huggingface_hub",
+    "ray",
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -31,10 +49,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(describe(error), file=sys.stderr)
     except ModuleNotFoundError as error:
-        if error.name not in _TRAIN_EXTRA:
+        if error.name not in _OPTIONAL:
             raise
+        extra = "attacks" if options.command in ("attack", "audit") else "train"
+        extra = "ray" if error.name == "ray" else extra
         print(
-            f'error: {options.command} needs {error.name}; in a clone, run pip install ".[train]"',
+            f"error: {options.command} needs {error.name}; "
+            f'in a clone, run pip install ".[{extra}]"',
             file=sys.stderr,
         )
     except KeyboardInterrupt:

@@ -40,7 +40,11 @@ def read_image(path: Path) -> Pixels:
         return np.asarray(image.convert("RGB"))
 
 
-def write_png(path: Path, image: Image.Image) -> None:
+def encode_image(image: Image.Image, kind: str) -> bytes:
     buffer = io.BytesIO()
-    image.save(buffer, "PNG", compress_level=1)
-    write_atomically(path, buffer.getvalue())
+    image.save(buffer, kind, compress_level=1, quality=85)  # each kind reads its own setting
+    return buffer.getvalue()
+
+
+def write_png(path: Path, image: Image.Image) -> None:
+    write_atomically(path, encode_image(image, "PNG"))

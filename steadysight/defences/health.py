@@ -83,12 +83,11 @@ def witnesses(boxes: Tensor, scores: Tensor) -> Tensor:
     return (near & vehicle & (scores > _WITNESS_SCORE)).float()
 
 
-def is_misaligned(overlap: Tensor, witness: Tensor) -> Tensor:
-    """(C,): the camera finds nothing where the LiDAR is sure of several objects in plain view.
+def agreement(overlap: Tensor, witness: Tensor) -> Tensor:
+    """(C,): negative if the camera finds little where the LiDAR is sure of several objects.
 
     overlap: (C, K) image IoU of each box with the camera's best match. witness: (C, K) weights.
     """
     total = witness.sum(1)
-    return (
-        (total >= _MIN_WITNESSES) & ((overlap * witness).sum(1) < _MIN_AGREEMENT * total)
-    ).float()
+    mean = (overlap * witness).sum(1) / total.clamp(min=1)
+    return torch.where(total >= _MIN_WITNESSES, mean - _MIN_AGREEMENT, 1.0)

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from steadysight.defences.switches import Defences
+from steadysight.lidar.layers import with_gradient_of
 
 _LEVELS_STEP = 8.0  # five bits
 _BLOCK = 8
@@ -25,17 +26,23 @@ class Warp(NamedTuple):
     scale: Tensor  # (2,)
     offset: Tensor  # (2,)
 
+    def undone(self) -> "Warp":
+        return Warp(1 / self.scale, -self.offset / self.scale)
 
-def _rounded(values: Tensor) -> Tensor:
+    def moved(self, rectangles: Tensor) -> Tensor:
+        return rectangles * self.scale.repeat(2) + self.offset.repeat(2)
+
+
+def rounded(values: Tensor) -> Tensor:
     """Gradients pass straight through, so that an attack can see past the step."""
-    return values + (values.round() - values).detach() if values.requires_grad else values.round()
+    return with_gradient_of(values.round(), values) if values.requires_grad else values.round()
 
 
 def squeeze(rgb: Tensor) -> Tensor:
     """Fewer bits, then a light blur (feature squeezing: Xu et al., 2018)."""
     taps = rgb.new_tensor([0.15, 0.7, 0.15])
     kernel = (taps[:, None] * taps * _LEVELS_STEP).expand(3, 1, 3, 3)
-    return functional.conv2d(_rounded(rgb / _LEVELS_STEP), kernel, padding=1, groups=3)
+    return functional.conv2d(rounded(rgb / _LEVELS_STEP), kernel, padding=1, groups=3)
 
 
 def compress(rgb: Tensor) -> Tensor:
@@ -49,9 +56,7 @@ def compress(rgb: Tensor) -> Tensor:
     )[:, None, None]
     forward = basis[:, None] * rgb.new_tensor(_YCBCR)[None, :, :, None] / coarseness
     backward = basis[:, None] * rgb.new_tensor(_RGB).T[None, :, :, None] * coarseness
-    levels = _rounded(
-        functional.conv2d(rgb, forward.reshape(192, 3, _BLOCK, _BLOCK), stride=_BLOCK)
-    )
+    levels = rounded(functional.conv2d(rgb, forward.reshape(192, 3, _BLOCK, _BLOCK), stride=_BLOCK))
     blocks = functional.conv2d(levels, backward.reshape(192, 192).T[..., None, None])
     return functional.pixel_shuffle(blocks, _BLOCK).clamp(0, 255)
 

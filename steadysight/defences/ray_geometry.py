@@ -24,14 +24,25 @@ class RayShares(NamedTuple):
     returning: Tensor  # of the rays that reach it, those that come back, against the scan's rate
 
 
+class Probes(NamedTuple):
+    """Where the checks look. Ranges are horizontal."""
+
+    xyz: Tensor  # (3, K, P)
+    range_m: Tensor  # (K, P)
+    front_m: Tensor  # (K, P) where the box may begin
+    ground_m: Tensor  # (K, P) where the ray would meet the ground
+    below_windows: Tensor  # (P,) 1 or 0
+    independent: Tensor  # (K,) the share of them that are different rays
+
+
 def origin_is_known(plane: Tensor, points_from_sensor: Tensor) -> Tensor:
     """A pose was declared, or the ground is where a roof-mounted sensor would find it."""
     declared = (points_from_sensor - torch.eye(4, device=plane.device)).abs().sum() > 0
     return declared | ((-plane[2] >= _MIN_ORIGIN_HEIGHT_M) & (-plane[2] <= _MAX_ORIGIN_HEIGHT_M))
 
 
-def ray_shares(boxes: Tensor, rays: RangeImage) -> RayShares:
-    """Look along a lattice of rays through each of (K, 7) boxes in the sensor's frame."""
+def probes_of(boxes: Tensor) -> Probes:
+    """A lattice across the line of sight through each of (K, 7) boxes in the sensor's frame."""
     centre_m = (boxes[:, :2] ** 2).sum(1).sqrt().clamp(min=0.1)
     cos, sin = (turn(boxes[:, :3], -boxes[:, 6], torch)[:, :2].abs() / centre_m[:, None]).unbind(1)
     length, width, height = boxes[:, 3:6].unbind(1)
@@ -45,6 +56,20 @@ def ray_shares(boxes: Tensor, rays: RangeImage) -> RayShares:
     floor_m = (boxes[:, 2] - height / 2)[:, None]
     aim = torch.cat([aim_xy, (floor_m + height[:, None] * up)[None]])
     aim_m = (aim_xy * aim_xy).sum(0).sqrt().clamp(min=0.1)
+    # On a distant box the lattice is finer than the beams, and asks each of them many times.
+    cells = half_across_m * 1.2 * height * 0.55 / (centre_m * COLUMN_DEG * torch.pi / 180) ** 2
+    return Probes(
+        aim,
+        aim_m,
+        aim_m - half_deep_m[:, None],
+        aim_m * floor_m / aim[2].clamp(max=-1e-3),
+        (up < 0.6).float(),
+        (cells / (_ACROSS * _UP)).clamp(max=1),
+    )
+
+
+def ray_shares(boxes: Tensor, rays: RangeImage) -> RayShares:
+    aim, aim_m, front_m, ground_m, below_windows, independent = probes_of(boxes)
     position = rays.locate(aim.flatten(1), aim_m.flatten()).reshape(aim.shape)
 
     farthest = rays.voxels.read(rays.farthest, position)
@@ -53,38 +78,32 @@ def ray_shares(boxes: Tensor, rays: RangeImage) -> RayShares:
         rays.voxels.index(position.flatten(1)) > 0
     ).reshape(aim_m.shape)
     echoed = (farthest >= 0).float() * in_view
-    blocked = (bin_start_m(farthest + 1) < aim_m - half_deep_m[:, None] - 0.5).float() * echoed
+    blocked = (bin_start_m(farthest + 1) < front_m - 0.5).float() * echoed
     passed = (bin_start_m(farthest) > aim_m + 0.3).float() * echoed
-    ground_m = aim_m * floor_m / aim[2].clamp(max=-1e-3)
     lit = passed * (bin_start_m(farthest + 1) > 0.8 * ground_m).float()
-
-    # On a distant box the lattice is finer than the beams, and asks each of them many times.
-    cells = half_across_m * 1.2 * height * 0.55 / (centre_m * COLUMN_DEG * torch.pi / 180) ** 2
-    independent = (cells / (_ACROSS * _UP)).clamp(max=1)
 
     def share(part: Tensor, whole: Tensor) -> Tensor:
         enough: Tensor = (whole.sum(1) * independent >= _MIN_RAYS).float()
         return enough * (part * whole).sum(1) / whole.sum(1).clamp(min=1)
 
     vehicle = is_vehicle(boxes).float()[:, None]
-    below_windows = (up < 0.6).float() * vehicle
     usual_rate = (rays.filled.sum() + 1) / (swept.sum() + 1)
     silent = share(1 - echoed, (in_view - blocked) * vehicle)
     return RayShares(
-        share(passed, (echoed - blocked) * below_windows),
+        share(passed, (echoed - blocked) * below_windows * vehicle),
         share(lit, (echoed - blocked) * (ground_m < 60).float()),
         (1 - silent) / usual_rate,
     )
 
 
+def leeway(shares: RayShares) -> list[Tensor]:
+    """(K,) for each of `REJECTION_REASONS`: how far a box is from it; negative once past."""
+    return [_MAX_PASSING - shares.passing, _MAX_LIT - shares.lit, shares.returning - _MIN_RETURNING]
+
+
 def rejections(shares: RayShares) -> Tensor:
     """(K,) indices into `REJECTION_REASONS`, from 1; 0 accepts the box."""
-    broken = [
-        shares.passing > _MAX_PASSING,
-        shares.lit > _MAX_LIT,
-        shares.returning < _MIN_RETURNING,
-    ]
     reason = torch.zeros_like(shares.passing)
-    for number, fails in reversed(list(enumerate(broken, 1))):
-        reason = torch.where(fails, float(number), reason)
+    for number, room in reversed(list(enumerate(leeway(shares), 1))):
+        reason = torch.where(room < 0, float(number), reason)
     return reason

@@ -10,7 +10,7 @@ import numpy as np
 
 from steadysight.deploy import shipped
 from steadysight.deploy.inputs import graph_inputs
-from steadysight.deploy.results import read_outputs
+from steadysight.deploy.results import Outputs, read_outputs
 from steadysight.deploy.runtime import FORMAT_VERSION, Runtime
 from steadysight.fusion.config import ModelConfig
 from steadysight.scene.errors import InputError
@@ -56,7 +56,13 @@ class Detector:
         self.min_score, self.member, self.seed = min_score, member, seed
 
     def __call__(self, frame: Frame) -> Result:
+        return self.read(self.outputs(frame), frame, self.min_score, self.member)
+
+    def outputs(self, frame: Frame) -> Outputs:
+        """The graph's own arrays, which can be read at several cuts for the price of one run."""
         seed = secrets.randbits(31) if self.seed == "secret" else self.seed
-        outputs = self._runtime(graph_inputs(frame, self.config.image_hw, seed))
+        return self._runtime(graph_inputs(frame, self.config.image_hw, seed))
+
+    def read(self, outputs: Outputs, frame: Frame, min_score: float, member: str | None) -> Result:
         classes, half_view_deg = np.array(self.config.classes), self.config.grid.half_view_deg
-        return read_outputs(outputs, frame, classes, half_view_deg, self.min_score, self.member)
+        return read_outputs(outputs, frame, classes, half_view_deg, min_score, member)

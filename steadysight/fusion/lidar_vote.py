@@ -16,7 +16,7 @@ from steadysight.lidar.refiner import Refiner, View, apply_correction, view_of
 from steadysight.lidar.scan import Scan
 from steadysight.scene.boxes import is_vehicle, points_inside
 
-_MIN_PROPOSAL_LOGIT = -3.5  # a chance of 3%
+MIN_PROPOSAL_LOGIT = -3.5  # a chance of 3%
 
 
 class LidarVote(NamedTuple):
@@ -24,6 +24,7 @@ class LidarVote(NamedTuple):
     near: Neighbourhoods
     valid: Tensor  # (K,) 1 for a real proposal with returns inside it
     labels: Tensor  # (K,)
+    class_logs: Tensor  # (K, classes)
     evidence: Tensor  # (K, 5) refiners' logit, heat map's, log class chance, log spread, is small
     variance: Tensor  # (K, 7) of a correction to the view's boxes
     class_chances: Tensor  # (samples, K, classes + 1)
@@ -35,18 +36,17 @@ def propose_with_points(
     """Proposals too weak to refine get no points."""
     occupancy = Voxels.of(config.grid).occupancy(scan.xyz)
     proposals = propose(bev(occupancy[None]), config.grid, config.proposals)
-    weak = (proposals.logits.amax(1, keepdim=True) < _MIN_PROPOSAL_LOGIT).float()
+    weak = (proposals.logits.amax(1, keepdim=True) < MIN_PROPOSAL_LOGIT).float()
     sought = proposals.boxes + weak * proposals.boxes.new_tensor([-1000, 0, 0, 0, 0, 0, 0])
     ranks = rank_points(scan.sensor_xyz, scan.xyz[2])
     pool = pool_points(scan.xyz, ranks, sought.detach(), config.grid)
     return proposals, gather_points(*pool, sought, points)
 
 
-def lidar_vote(
-    bev: BevNet, refiners: Sequence[Refiner], scan: Scan, masks: Tensor, config: ModelConfig
+def refine(
+    proposals: Proposals, near: Neighbourhoods, refiners: Sequence[Refiner], masks: Tensor
 ) -> LidarVote:
     """masks: (refiners, samples, 1, EMBEDDING) dropout."""
-    proposals, near = propose_with_points(bev, scan, config, config.points_per_proposal)
     # A first look squares each box up, so that the ensemble judges a box that is nearly right.
     view = view_of(proposals.boxes, near)
     first = refiners[0].estimate(refiners[0].embed(view), masks.new_ones(1))
@@ -76,6 +76,7 @@ def lidar_vote(
         near,
         has_returns,
         class_logs.argmax(1),
+        class_logs,
         torch.stack(evidence, 1),
         agreed.variance,
         agreed.class_chances,

@@ -16,7 +16,7 @@ from steadysight.defences.voting import Vote, doubt
 from steadysight.fusion.camera_members import CameraMembers, Clues, gather_clues
 from steadysight.fusion.config import ModelConfig
 from steadysight.fusion.late import HIDDEN, OVERLAP
-from steadysight.fusion.lidar_vote import LidarVote, lidar_vote
+from steadysight.fusion.lidar_vote import LidarVote, propose_with_points, refine
 from steadysight.fusion.outputs import Outputs
 from steadysight.fusion.sight import Sight, in_shares
 from steadysight.fusion.suppression import clashes, survivors
@@ -53,7 +53,7 @@ class Model(nn.Module):
         """`image` may be float, from 0 to 255, so that gradients can reach its pixels."""
         sensor_xyz, point_count = read_points(points, points_from_sensor)
         scan = Scan.levelled(sensor_xyz)
-        rays = RangeImage(scan, self.config.grid)
+        rays = RangeImage(scan, self.config.grid.bearings_deg)
         has_origin = origin_is_known(scan.plane, points_from_sensor).float()
         false, airborne_share = false_returns(scan, rays)
         if self.defences.point_purification:
@@ -64,7 +64,7 @@ class Model(nn.Module):
         rgb = resize(image, self.config.image_hw)
         sight, warp = self.see(rgb, in_shares(lidar_to_image @ points_from_sensor, image), seed)
         clues = gather_clues(lidar, sight, scan.plane)
-        camera_health = self._camera_health(rgb, lidar_to_image, lidar, clues, clash)
+        camera_health = self.camera_health(rgb, lidar_to_image, lidar, clues, clash)
         trusted = 1 - camera_health.amax(1, keepdim=True)
         opinions = self.fusion(clues._replace(seen=clues.seen * trusted))
 
@@ -113,6 +113,11 @@ class Model(nn.Module):
         )
 
     def lidar_vote(self, scan: Scan, seed: Tensor) -> LidarVote:
+        found = propose_with_points(self.bev, scan, self.config, self.config.points_per_proposal)
+        return refine(*found, *self.ensemble(seed))
+
+    def ensemble(self, seed: Tensor) -> tuple[list[Refiner], Tensor]:
+        """The refiners that vote, and their dropout masks."""
         refiners = [r for r in self.refiners if isinstance(r, Refiner)]
         refiners = refiners if self.defences.voting else refiners[:1]
         # Ones, made from the seed so that every exported file has the same inputs.
@@ -120,10 +125,13 @@ class Model(nn.Module):
         if self.defences.mc_dropout:
             uniform = self.bank.rows(seed, len(refiners) * self.config.dropout_samples)
             masks = torch.unflatten(dropout_masks(uniform), 0, (len(refiners), -1, 1))
-        return lidar_vote(self.bev, refiners, scan, masks, self.config)
+        return refiners, masks
+
+    def purified(self, rgb: Tensor, seed: Tensor) -> tuple[Tensor, Warp]:
+        return purify_image(rgb, self.bank.rows(seed, 2)[:, :2].flatten(), self.defences)
 
     def see(self, rgb: Tensor, sensor_to_shares: Tensor, seed: Tensor) -> tuple[Sight, Warp]:
-        rgb, warp = purify_image(rgb, self.bank.rows(seed, 2)[:, :2].flatten(), self.defences)
+        rgb, warp = self.purified(rgb, seed)
         maps = self.camera(rgb)
         depth = sensor_to_shares[:, 2:]
         across = sensor_to_shares[:, :2] * warp.scale[:, None] + depth * warp.offset[:, None]
@@ -147,19 +155,22 @@ class Model(nn.Module):
         missing = health.missing_bearings(rays) * has_origin
         return torch.stack([blind, degraded, ray_checks, airborne_share * has_origin]), missing
 
-    def _camera_health(
+    def camera_health(
         self, rgb: Tensor, lidar_to_image: Tensor, lidar: LidarVote, clues: Clues, clash: Tensor
     ) -> Tensor:
         absent = 1 - lidar_to_image.abs().sum((1, 2)).sign()[:, None] * self.vote.camera_trained
         if not self.defences.health:
             return torch.cat([absent, absent.new_zeros(len(absent), 5)], 1)
-        scores = self.vote.lidar_logits(lidar.evidence).sigmoid() * lidar.valid
-        witness = health.witnesses(lidar.view.boxes, scores * survivors(scores, clash))
-        witness = witness * clues.seen * (1 - clues.pairing[..., HIDDEN])
-        misaligned = health.is_misaligned(clues.pairing[..., OVERLAP], witness)
+        misaligned = (self.camera_agreement(lidar, clues, clash) < 0).float()
         return torch.cat(
             [absent, health.image_faults(rgb.detach()), misaligned[:, None]], 1
         ).detach()
+
+    def camera_agreement(self, lidar: LidarVote, clues: Clues, clash: Tensor) -> Tensor:
+        scores = self.vote.lidar_logits(lidar.evidence).sigmoid() * lidar.valid
+        witness = health.witnesses(lidar.view.boxes, scores * survivors(scores, clash))
+        witness = witness * clues.seen * (1 - clues.pairing[..., HIDDEN])
+        return health.agreement(clues.pairing[..., OVERLAP], witness)
 
 
 def _box_std(variance: Tensor, boxes: Tensor) -> Tensor:
@@ -175,10 +186,10 @@ def _camera_outputs(sight: Sight, warp: Warp) -> tuple[Tensor, Tensor, Tensor, T
     rectangles, logits = sight.detections
     scores = logits.amax(2).sigmoid()
     clash = iou_image(rectangles[:, :, None], rectangles[:, None], torch) > _MAX_IMAGE_IOU
-    unwarp = Warp(1 / warp.scale, -warp.offset / warp.scale)
+    unwarp = warp.undone()
     segments = resample(sight.maps.segments.argmax(1, keepdim=True).int(), unwarp)
     return (
-        (rectangles * unwarp.scale.repeat(2) + unwarp.offset.repeat(2)).clamp(0, 1),
+        unwarp.moved(rectangles).clamp(0, 1),
         scores * survivors(scores, clash),
         logits.argmax(2).int(),
         segments[:, 0],

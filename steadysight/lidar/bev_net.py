@@ -52,11 +52,12 @@ def encode_boxes(boxes: Tensor, cell_xy_m: Tensor) -> Tensor:
     return torch.cat([offset_m, boxes[..., 2:3], boxes[..., 3:6].log(), axis.cos(), axis.sin()], -1)
 
 
-def propose(maps: BevMaps, grid: Grid, count: int) -> Proposals:
-    """The best `count` centres of a batch of one."""
-    x, y = (Voxels.of(grid).centres_m(axis, maps.heat) for axis in (0, 1))
-    ahead = (x[:, None] > y.abs()).float()
-    logits, rows, columns = find_peaks(maps.heat, count, ahead * _FAVOUR_AHEAD)
+def propose(maps: BevMaps, grid: Grid, count: int, favour: Tensor | None = None) -> Proposals:
+    """The best `count` centres of a batch of one. `favour` is as for `find_peaks`."""
+    if favour is None:
+        x, y = (Voxels.of(grid).centres_m(axis, maps.heat) for axis in (0, 1))
+        favour = (x[:, None] > y.abs()).float() * _FAVOUR_AHEAD
+    logits, rows, columns = find_peaks(maps.heat, count, favour)
     codes = pick(maps.codes, rows * maps.codes.shape[3] + columns)[0]
     cells = torch.stack([rows[0], columns[0]], -1).float()
     cell_xy_m = (cells + 0.5) * FEATURE_CELL_M + codes.new_tensor([grid.x_min_m, grid.y_min_m])

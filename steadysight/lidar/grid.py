@@ -37,6 +37,10 @@ class Grid:
         return 180.0 if self.x_min_m < 0 else 90.0
 
     @property
+    def bearings_deg(self) -> tuple[float, float]:
+        return -self.half_view_deg, self.half_view_deg
+
+    @property
     def shape(self) -> tuple[int, int]:
         """Cells along x, and along y."""
         return (

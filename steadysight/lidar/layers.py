@@ -15,6 +15,11 @@ def conv_block(
     return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(True) if relu else nn.Identity())
 
 
+def with_gradient_of(hard: Tensor, soft: Tensor) -> Tensor:
+    """The value of a hard step, with the gradient of its smooth stand-in."""
+    return hard.detach() + (soft - soft.detach())
+
+
 def doubled(features: Tensor) -> Tensor:
     larger: Tensor = functional.interpolate(features, scale_factor=2.0)
     return larger

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from steadysight.lidar.grid import CELL_M, FLOOR_M, SLICE_M, SLICES, Grid
+from steadysight.lidar.layers import with_gradient_of
 
 Triple = tuple[float, float, float]
 _RATIO = 2.5  # see `extremes`; float32 holds its powers for an even count of up to 160 slices
@@ -74,15 +75,16 @@ class Voxels:
 
     def occupancy(self, xyz: Tensor) -> Tensor:
         """Binary in value; its gradient is that of spreading each point over eight cells."""
-        position = self.position(xyz)
-        hard = self.fill(self.index(position.detach()))
-        if not xyz.requires_grad:
-            return hard
-        soft = torch.zeros_like(hard).flatten()
-        for step in product((-0.5, 0.5), repeat=3):
-            cell = (position.detach() + xyz.new_tensor(step)[:, None]).floor()
-            index = self.index(cell)
-            weight = (1 - (position - cell - 0.5).abs()).prod(0) * (index > 0)
-            soft = soft.index_add(0, index, weight)
-        soft = soft.tanh().reshape(hard.shape)
-        return hard + (soft - soft.detach())
+        hard = self.fill(self.index(self.position(xyz.detach())))
+        return with_gradient_of(hard, self.spread(xyz)) if xyz.requires_grad else hard
+
+    def spread(self, xyz: Tensor, weights: Tensor | float = 1.0) -> Tensor:
+        """The smooth stand-in for occupancy."""
+        position = self.position(xyz)[:, None]
+        steps = xyz.new_tensor(list(product((-0.5, 0.5), repeat=3))).T[..., None]
+        cells = (position.detach() + steps).floor()
+        index = self.index(cells.flatten(1))
+        x, y, z = (1 - (position - cells - 0.5).abs()).unbind(0)
+        shares = (x * y * z * weights).flatten() * (index > 0)
+        volume = xyz.new_zeros(math.prod(self.counts)).index_add(0, index, shares)
+        return volume.tanh().reshape(self.counts[2], self.counts[0], self.counts[1])

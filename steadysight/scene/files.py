@@ -1,8 +1,11 @@
 """Reading text and writing files, the same way everywhere."""
 
+import json
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 from steadysight.scene.errors import InputError
@@ -40,3 +43,25 @@ def write_atomically(path: Path, content: bytes | str) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_files(folder: Path, contents: Mapping[str, bytes]) -> None:
+    for name, content in contents.items():
+        write_atomically(folder / name, content)
+
+
+def read_json(path: Path) -> Any:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        for key, count in Counter(key for key, _ in pairs).items():
+            if count > 1:
+                raise InputError(f"{path}: {key!r} is given twice")
+        return dict(pairs)
+
+    try:
+        return json.loads(read_text(path), object_pairs_hook=without_repeats)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: not JSON ({error})") from None
+
+
+def write_json(path: Path, document: Any) -> None:
+    write_atomically(path, json.dumps(document, indent=1, allow_nan=False) + "\n")

@@ -4,12 +4,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from steadysight.data.images import write_png
-from steadysight.data.kitti_labels import format_objects
+from steadysight.data.kitti_writer import kitti_files
 from steadysight.scene.calibration import Calibration
-from steadysight.scene.files import write_atomically
+from steadysight.scene.files import write_files
+from steadysight.scene.frame import Frame
 from steadysight.scene.objects import KITTI_IMAGE_HW, UPRIGHT_FROM_CAMERA, Objects
 from steadysight.simulation.mesh import Mesh, cuboid
 from steadysight.simulation.ray_casting import RayCaster
@@ -39,28 +38,14 @@ def write_demo_frame(folder: Path) -> None:
     points = lidar_scan(world, rng, half_view_deg=42)
     source = scene.boxes[0]
     ghost, _ = ghost_of(points[:, :3], source, np.array([7.5, 0.0, source[2]]), rng)
-    write_atomically(
-        folder / "velodyne" / "000000.bin", inject(points, ghost).astype("<f4").tobytes()
-    )
-    write_png(
-        folder / "image_2" / "000000.png",
-        Image.fromarray(photograph(world, calibration, KITTI_IMAGE_HW)),
+    frame = Frame(
+        inject(points, ghost), photograph(world, calibration, KITTI_IMAGE_HW), calibration
     )
     count = len(scene.names)
     labels = Objects.in_view(
         scene.names, scene.boxes, np.ones(count), calibration, KITTI_IMAGE_HW, np.zeros(count)
     )
-    write_atomically(folder / "label_2" / "000000.txt", format_objects(labels, scored=False))
-    matrices = {
-        "P2": projection,
-        "R0_rect": np.eye(3),
-        "Tr_velo_to_cam": calibration.camera_from_lidar[:3],
-    }
-    lines = [
-        f"{key}: {' '.join(f'{value:g}' for value in matrix.flat)}\n"
-        for key, matrix in matrices.items()
-    ]
-    write_atomically(folder / "calib" / "000000.txt", "".join(lines))
+    write_files(folder, kitti_files("000000", frame, labels))
 
 
 if __name__ == "__main__":

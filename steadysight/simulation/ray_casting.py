@@ -17,6 +17,7 @@ class Hits(NamedTuple):
     range_m: Floats  # (N,) infinite for a miss
     triangle: Ints  # (N,) 0 for a miss
     normal: Floats  # (N, 3)
+    corners: Floats  # (N, 2) the shares of the triangle's second and third corners in the hit
 
 
 class RayCaster:
@@ -35,7 +36,9 @@ class RayCaster:
         hits = self._scene.cast_rays(open3d.core.Tensor(rays), nthreads=1)
         range_m = hits["t_hit"].numpy()
         triangle = np.where(np.isfinite(range_m), hits["primitive_ids"].numpy(), 0)
-        return Hits(range_m, triangle, hits["primitive_normals"].numpy())
+        return Hits(
+            range_m, triangle, hits["primitive_normals"].numpy(), hits["primitive_uvs"].numpy()
+        )
 
     def echoes_m(self, origin: Floats, directions: Floats, rng: Generator) -> Floats:
         """Measured ranges: infinite where a ray misses, NaN where it hits and no echo returns."""

@@ -6,6 +6,7 @@ from numpy.random import Generator
 from steadysight.scene.arrays import Floats, Pixels
 from steadysight.scene.calibration import Calibration
 from steadysight.simulation.ray_casting import RayCaster
+from steadysight.simulation.rays import directions_of, pixel_rays
 
 # Two banks of 32, as on the 64-beam sensor that recorded KITTI.
 _ELEVATIONS_DEG = np.r_[np.linspace(2, -8.33, 32), np.linspace(-8.83, -24.33, 32)]
@@ -18,8 +19,7 @@ def lidar_scan(world: RayCaster, rng: Generator, half_view_deg: float = 180.0) -
     """(N, 4) returns to a sensor at the origin."""
     bearings_deg = np.arange(-half_view_deg, half_view_deg, _PULSE_GAP_DEG)
     bearing, elevation = (np.radians(a).ravel() for a in np.meshgrid(bearings_deg, _ELEVATIONS_DEG))
-    flat = np.cos(elevation)
-    directions = np.stack([flat * np.cos(bearing), flat * np.sin(bearing), np.sin(elevation)], 1)
+    directions = directions_of(np.stack([bearing, elevation], 1))
     range_m = world.echoes_m(np.zeros(3), directions, rng)
     back = range_m < _MAX_RANGE_M
     xyz = directions[back] * range_m[back, None]
@@ -28,11 +28,7 @@ def lidar_scan(world: RayCaster, rng: Generator, half_view_deg: float = 180.0) -
 
 def photograph(world: RayCaster, calibration: Calibration, size_hw: tuple[int, int]) -> Pixels:
     """Flat colours under one sun, with shadows and haze."""
-    pixel_to_ray = np.linalg.inv(calibration.lidar_to_image[:, :3])
-    origin = -pixel_to_ray @ calibration.lidar_to_image[:, 3]
-    rows, columns = np.indices(size_hw).reshape(2, -1) + 0.5
-    directions = np.stack([columns, rows, np.ones_like(rows)], 1) @ pixel_to_ray.T
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    origin, directions = pixel_rays(calibration, *np.indices(size_hw).reshape(2, -1))
     hits = world.cast(origin, directions)
     hit = np.isfinite(hits.range_m)
     range_m = np.where(hit, hits.range_m, 0)[:, None]

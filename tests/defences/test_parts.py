@@ -14,7 +14,9 @@ from steadysight.scene.result import REJECTION_REASONS
 
 
 def rays_of(xyz, grid=None):
-    return RangeImage(Scan.levelled(torch.tensor(xyz.T, dtype=torch.float32)), grid or Grid())
+    return RangeImage(
+        Scan.levelled(torch.tensor(xyz.T, dtype=torch.float32)), (grid or Grid()).bearings_deg
+    )
 
 
 def test_bearings_follow_the_arctangent():

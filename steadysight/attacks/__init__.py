@@ -1,0 +1,1 @@
+"""Offline attacks on detectors, for testing them on recorded or simulated data."""
