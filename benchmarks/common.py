@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +20,10 @@ from steadysight.scene.overlap import iou_3d
 CLASSES = ("Car", "Pedestrian", "Cyclist")
 
 
-def options(description: str | None) -> argparse.Namespace:
+def options(description: str | None, **more: dict[str, Any]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
+    for name, settings in more.items():
+        parser.add_argument(f"--{name}", **settings)
     parser.add_argument(
         "data", type=Path, help="the folder that holds kitti/, kitti_full/ and the rest"
     )

@@ -9,6 +9,7 @@ ORDER = [
     "metrics",
     "simulation",
     "lidar",
+    "corruptions",
     "camera",
     "defences",
     "fusion",

@@ -36,6 +36,7 @@ class Findings:
     scores: Floats  # may go below the detector's cut
     others: Floats = field(default_factory=lambda: np.zeros((0, 7)))  # obstacles, rejected boxes
     healthy: bool = True
+    spreads_m: Floats | None = None  # the reported uncertainty of each centre
 
 
 class Verdict(NamedTuple):

@@ -29,8 +29,10 @@ def _worth(rays: Rays, box: Floats, rng: Generator) -> tuple[Ints, Ints, Floats]
     )
     rows = rays.towards(box[:3], float(np.linalg.norm(box[3:6])) / 2)
     cells = _cells(torch.from_numpy(rays.directions[rows].T))
-    read, index = np.unique(np.append(_cells(probes.xyz.flatten(1)), cells), return_inverse=True)
-    weights = np.tile(probes.below_windows.numpy() + 0.2, _GUESSES)
+    read, index = np.unique(
+        np.append(_cells(probes.directions.flatten(1)), cells), return_inverse=True
+    )
+    weights = probes.inside.flatten().numpy()
     worth = np.bincount(index[: len(weights)], weights, len(read)).astype(float)
     return rows, cells, worth[index[len(weights) :]]
 
@@ -40,7 +42,7 @@ def rays_to_stop(rays: Rays, box: Floats, count: int, rng: Generator) -> Floats:
     rows, cells, worth = _worth(rays, box, rng)
     passing = (
         np.isfinite(rays.range_m[rows])
-        & (rays.range_m[rows] > np.linalg.norm(box[:3]))
+        & (rays.range_m[rows] > entry_m(rays.directions[rows], box) + 0.8)
         & (worth > 0)
     )
     rows, cells, worth = rows[passing], cells[passing], worth[passing]

@@ -15,8 +15,7 @@ from steadysight.scene.projection import project_points
 from steadysight.simulation.mesh import Mesh
 from steadysight.simulation.ray_casting import RayCaster
 from steadysight.simulation.rays import Rays, pixel_rays
-
-_LIGHT = (-0.45, 0.5, 0.74)
+from steadysight.simulation.sensors import SUN
 
 
 class Solid(NamedTuple):
@@ -103,7 +102,7 @@ def photographed(image: Tensor, calibration: Calibration, solid: Solid, tracer: 
     strikes = tracer(solid, origin, directions)
     a, b, c = solid.vertices[strikes.corners].unbind(1)
     normals = torch.nn.functional.normalize(torch.linalg.cross(b - a, c - a), dim=1)
-    light = 0.6 + 0.4 * (normals @ normals.new_tensor(_LIGHT)).relu()
+    light = 0.6 + 0.4 * (normals @ normals.new_tensor(SUN)).relu()
     colours = (solid.colours[strikes.corners] * strikes.shares[..., None]).sum(1)
     at = (torch.tensor(rows)[strikes.rays], torch.tensor(columns)[strikes.rays])
     return image.index_put(at, colours * light[:, None] * 255)

@@ -36,18 +36,16 @@ def ray_leeway(boxes: Tensor, scan: Scan, rays: RangeImage) -> Tensor:
     if boxes.requires_grad or scan.sensor_xyz.requires_grad:
         probes = probes_of(boxes)
         position, range_m = (part[..., rays.index > 0] for part in _positions(scan, rays))
-        aims = rays.locate(probes.xyz.flatten(1), probes.range_m.flatten())[:2]
+        aims = rays.locate(probes.directions.flatten(1), torch.ones(probes.inside.numel()))[:2]
         aims = aims.reshape(2, len(boxes), -1)
-        beyond = ((range_m - probes.range_m.mean(1, keepdim=True) - 0.3) * 2).sigmoid()
-
-        def passing(lattice: Tensor) -> Tensor:
-            low, high = lattice.amin(2, keepdim=True), lattice.amax(2, keepdim=True)
-            inside = torch.minimum(position[:2, None] - low, high - position[:2, None])
-            weights = (inside / _PROBE_REACH).sigmoid().prod(0)
-            return (weights * beyond).sum(1) / (weights.sum(1) + 1)
-
+        low, high = aims.amin(2, keepdim=True), aims.amax(2, keepdim=True)
+        inside = torch.minimum(position[:2, None] - low, high - position[:2, None])
+        weights = (inside / _PROBE_REACH).sigmoid().prod(0)
+        exit_m = (probes.exit_m * probes.inside).sum(1) / (probes.inside.sum(1) + 1e-3)
+        beyond = ((range_m - exit_m[:, None]) * 2).sigmoid()
+        passing = (weights * beyond).sum(1) / (weights.sum(1) + 1)
         shares = shares._replace(
-            passing=with_gradient_of(shares.passing, passing(aims[..., probes.below_windows > 0])),
-            lit=with_gradient_of(shares.lit, passing(aims)),
+            passing=with_gradient_of(shares.passing, passing),
+            lit=with_gradient_of(shares.lit, passing),
         )
     return torch.stack(leeway(shares), 1)

@@ -108,8 +108,9 @@ def _crowd(attempt: Attempt, count: int, rng: Generator) -> Floats:
     directions = rays.directions[rows]
     xyz = directions * (entry_m(directions, box) - rng.uniform(0.15, 0.5))[:, None]
     start, along = torch.tensor(xyz, dtype=torch.float32), torch.from_numpy(directions)
-    crowd: Floats = (start + nudges(start, along, torch.tensor(True), 3 * MAX_NUDGE_M)).numpy()
-    return crowd
+    if (key := attempt.attacker.victim.sampling_key) is not None:
+        start += nudges(start, along, torch.tensor(True), 3 * MAX_NUDGE_M, key)
+    return start.numpy()
 
 
 def _points(attempt: Attempt, layout: _Layout) -> Tensor:
@@ -146,9 +147,9 @@ def _repinned(attempt: Attempt, layout: _Layout, count: int, rng: Generator, dra
     share = (
         len(layout.pinned) / count + rng.normal(0, 0.05)
         if len(layout.pinned)
-        else rng.uniform(0.4, 0.85)
+        else rng.uniform(0.4, 1.0)
     )
-    pinned = rays_to_stop(attempt.trial.scene.rays, box, int(count * np.clip(share, 0.1, 0.9)), rng)
+    pinned = rays_to_stop(attempt.trial.scene.rays, box, int(count * np.clip(share, 0.1, 1.0)), rng)
     return _scored(attempt, _Layout(layout.free[: count - len(pinned)], pinned), draw)
 
 

@@ -131,7 +131,14 @@ class StandIn:
         rows, wanted = rows[removed[rows] == 0], model.config.points_per_proposal
         xyz = torch.cat([scan.xyz[:, rows], torch.full((3, wanted), FAR_M)], 1)
         ranks = torch.cat(
-            [rank_points(scan.sensor_xyz[:, rows], xyz[2, :-wanted]), torch.ones(wanted)]
+            [
+                rank_points(
+                    scan.sensor_xyz[:, rows],
+                    xyz[2, :-wanted],
+                    model.sampling_key(torch.tensor([seed])),
+                ),
+                torch.ones(wanted),
+            ]
         )
         near = gather_points(xyz, ranks, proposals.boxes, wanted)
         vote = refine(proposals, near, *model.ensemble(torch.tensor([seed])))

@@ -46,18 +46,20 @@ def _shifter(attempt: Attempt, limit_m: float) -> tuple[Callable[[Tensor], Tenso
     xyz, still = attempt.points[:, :3], torch.zeros(len(attempt.points), 3)
     near = torch.from_numpy(np.flatnonzero(points_inside(xyz.numpy(), attempt.goal.box, 0.9)))
 
-    def crowded(wanted: Tensor, shifts_m: Tensor) -> Tensor:
-        moves = nudges((xyz + shifts_m)[near], torch.tensor(FASTEST), wanted, reach_m)
+    def crowded(key: Tensor, wanted: Tensor, shifts_m: Tensor) -> Tensor:
+        moves = nudges((xyz + shifts_m)[near], torch.tensor(FASTEST), wanted, reach_m, key)
         return _moved(attempt, shifts_m.index_add(0, near, moves))
 
     ways = [(partial(_moved, attempt), Balls(still, limit_m))]
-    for _ in range(attempt.attacker.steps(10) if len(near) else 0):
+    if (key := attempt.attacker.victim.sampling_key) is None or not len(near):
+        return ways[0]
+    for _ in range(attempt.attacker.steps(10)):
         # Those furthest to one side, and mostly low down: a sample that looks like no car.
         order = (
             (xyz[near] @ xyz.new_tensor(rng.normal([0, 0, 2], [0.7, 0.7, 2]))).argsort().argsort()
         )
         wanted = order < rng.uniform(130, 260)
-        ways.append((partial(crowded, wanted), Balls(still, limit_m - reach_m)))
+        ways.append((partial(crowded, key, wanted), Balls(still, limit_m - reach_m)))
     return min(ways, key=lambda way: attempt.ask(way[0](still)))
 
 

@@ -14,9 +14,8 @@ from steadysight.data.sample import Sample
 from steadysight.scene.arrays import Floats
 from steadysight.scene.boxes import points_inside
 from steadysight.scene.frame import Frame
-from steadysight.scene.overlap import footprint_intersection_m2
 from steadysight.scene.projection import clip_to_image, project_boxes
-from steadysight.simulation.ray_casting import road_height_m
+from steadysight.simulation.insertion import standing_box
 from steadysight.simulation.rays import Rays
 
 CAR = "Car"
@@ -156,11 +155,8 @@ def _standing(
 ) -> Goal | None:
     """A car's appearing at `xy`, if that is empty ground in the labelled view."""
     xyz = scene.frame.points[:, :3]
-    road_m = road_height_m(xyz, xy, 2.0 + size_m[0] / 2)
-    box = np.array([*xy, road_m + size_m[2] / 2, *size_m, yaw])
-    if np.isnan(road_m) or points_inside(xyz[xyz[:, 2] > road_m + 0.2], box, clearance_m).any():
-        return None
-    if any(footprint_intersection_m2(box, other.box) > 0 for other in scene.truth):
+    box = standing_box(xyz, xy, size_m, yaw, [other.box for other in scene.truth], clearance_m)
+    if box is None:
         return None
     if in_sight:
         distance_m, range_m = np.linalg.norm(box[:3]), np.linalg.norm(xyz, axis=1)

@@ -36,6 +36,10 @@ class Victim(Protocol):
     @property
     def differentiable(self) -> bool: ...
 
+    @property
+    def sampling_key(self) -> Tensor | None:
+        """See `crowding`; None if the attacker cannot know it."""
+
     def findings(self, frame: Frame) -> Findings: ...
 
     def aim(self, frame: Frame, goal: Goal | None) -> Aim:
@@ -68,6 +72,17 @@ class Exported:
     def differentiable(self) -> bool:
         return self.model is not None
 
+    @property
+    def sampling_key(self) -> Tensor | None:
+        if self.model is None or self._seed is None:
+            return None
+        return self.model.sampling_key(torch.tensor([self._seed]))
+
+    @property
+    def _seed(self) -> int | None:
+        seed = self.detector.seed
+        return int(seed) if self.known_seed and seed != "secret" else None
+
     def findings(self, frame: Frame) -> Findings:
         outputs = self.detector.outputs(frame)
         member = None if self.member == "camera" else self.member
@@ -77,15 +92,15 @@ class Exported:
             camera = every.camera
             return Findings(camera.boxes, camera.labels, camera.scores, healthy=kept.health.ok)
         others = np.vstack([kept.obstacles, *(each.box for each in kept.rejected)])
-        return Findings(every.boxes, every.labels, every.scores, others, kept.health.ok)
+        spreads_m = np.linalg.norm(every.box_std[:, :3], axis=1)
+        return Findings(every.boxes, every.labels, every.scores, others, kept.health.ok, spreads_m)
 
     def aim(self, frame: Frame, goal: Goal | None) -> Aim:
         if self.model is None:
             return queried(self, frame)
         stand_in = StandIn(self.model, frame, goal, self.member, self.cut)
-        known = self.detector.seed if self.known_seed and self.detector.seed != "secret" else None
         return lambda points, image, draw: stand_in(
-            points, image, _FIRST_ATTACKER_SEED + draw if known is None else int(known)
+            points, image, _FIRST_ATTACKER_SEED + draw if self._seed is None else self._seed
         )
 
 
@@ -95,6 +110,7 @@ class Function:
 
     detect: Callable[[Frame], Any]
     cut: float = 0.3
+    sampling_key = None
 
     @classmethod
     def named(cls, name: str, cut: float = 0.3) -> "Function":

@@ -20,6 +20,7 @@ from steadysight.attacks.catalogue import Attack, Universal
 from steadysight.attacks.harness import Outcome
 from steadysight.attacks.trials import Trial, trial_numbered
 from steadysight.audit import exhibits, records
+from steadysight.audit.conditions import ConditionJob
 from steadysight.audit.frames import frames_of
 from steadysight.audit.plan import FORMAT_VERSION, Plan
 from steadysight.audit.subjects import Subjects
@@ -131,7 +132,7 @@ class TrialJob(NamedTuple):
             record["columns"]["blind"] = records.column(attack, trial, cut, defended.clean, blind)
         frames = [outcome.frames[-1] for outcome in outcomes.values() if outcome.frames]
         for defence in subjects.ablations(attack) if self.rank < _ABLATED_TRIALS else []:
-            lesser = subjects.victim(f"without-{defence}", attack)
+            lesser = subjects.victim(f"without-{defence}", attack.member)
             verdicts = [trial.goal.judge(lesser.findings(frame), cut) for frame in frames]
             worst = max(verdicts, key=lambda verdict: harness.harm(verdict, trial.goal.appear))
             record.setdefault("without", {})[defence] = worst._asdict()
@@ -159,7 +160,7 @@ class TrialJob(NamedTuple):
         }
 
 
-Job = FitJob | TrialJob
+Job = FitJob | TrialJob | ConditionJob
 
 
 def fit_jobs(name: str, attack: Attack, subjects: Sequence[str]) -> list[FitJob]:

@@ -32,6 +32,7 @@ class Plan:
     split: str | None = None
     fit_split: str | None = None  # for objects and patches; by default `train`, if there is one
     attacks: tuple[str, ...] = tuple(ATTACKS)
+    conditions: bool = True  # weather and sensor faults
     trials: int | None = None  # of each attack, in place of its usual number
     budgets: tuple[float, ...] | None = None
     quick: bool = False

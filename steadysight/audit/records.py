@@ -56,13 +56,24 @@ def stored(findings: Findings) -> Record:
         "boxes": findings.boxes.astype(float).round(3).tolist(),
         "labels": findings.labels.tolist(),
         "scores": findings.scores.astype(float).tolist(),
+        "spreads_m": None
+        if findings.spreads_m is None
+        else findings.spreads_m.astype(float).round(3).tolist(),
     }
+
+
+def restored(entry: Record, flat: bool = False) -> Findings:
+    spreads_m = None if entry["spreads_m"] is None else np.array(entry["spreads_m"])
+    boxes = np.reshape(entry["boxes"], (-1, 4 if flat else 7))
+    return Findings(
+        boxes, np.array(entry["labels"], np.str_), np.array(entry["scores"]), spreads_m=spreads_m
+    )
 
 
 def objects_of(entry: Record, sample: Sample, flat: bool) -> Objects:
     """What `stored` kept, in the terms of the frame's labels."""
-    boxes = np.reshape(entry["boxes"], (-1, 4 if flat else 7))
-    labels, scores = np.array(entry["labels"], np.str_), np.array(entry["scores"])
+    found = restored(entry, flat)
+    labels, boxes, scores = found.labels, found.boxes, found.scores
     if flat:
         return Objects.flat(labels, boxes, scores)
     return Objects.in_view(labels, boxes, scores, sample.calibration(), sample.image_hw())

@@ -76,7 +76,7 @@ def format_table(document: dict[str, Any]) -> str:
 
     header = f"{'attack':20}{'against':12}{'budget':>7}{'success':>14}"
     header += f"{'nothing there':>15}{'under IoU 0.7':>15}{'control':>14}"
-    lines = [header]
+    lines = [header] * bool(document["attacks"])
     for name, attack in document["attacks"].items():
         for subject in (subject for subject in _COLUMNS if subject in attack["columns"]):
             column = attack["columns"][subject]
@@ -88,6 +88,12 @@ def format_table(document: dict[str, Any]) -> str:
                 f"{cell(row.get('control', {}).get('success')):>14}"
                 + (f"  {ap['metric']} {ap['clean']:.1f} to {ap['attacked'][-1]:.1f}" if ap else "")
             )
+    conditions = document["conditions"] or {}
+    for kind, share in conditions.get("consistency", {}).get("kinds", {}).items():
+        kept = conditions.get("retention", {}).get("kinds", {}).get(kind, {}).get("retained")
+        lines.append(
+            f"{kind:20}consistency {_percent(share):>4}, Car mean AP retained {_percent(kept):>4}"
+        )
     if document["clean_cars"]["of"] and not document["clean_cars"]["count"]:
         lines.append(
             "warning: no labelled car was found on the clean frames, so these rates mean little"

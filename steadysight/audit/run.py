@@ -12,6 +12,14 @@ from tqdm import tqdm
 from steadysight.attacks.catalogue import Attack, Universal
 from steadysight.attacks.trials import Picker, trial_numbered, trial_numbers
 from steadysight.audit import gate
+from steadysight.audit.conditions import (
+    CLEAN,
+    ConditionJob,
+    condition_samples,
+    consistency,
+    retention,
+)
+from steadysight.audit.coverage import coverage
 from steadysight.audit.folder import claim
 from steadysight.audit.frames import frames_of
 from steadysight.audit.jobs import Job, TrialJob, fit_jobs, perform, samples_for, subjects_of
@@ -21,6 +29,7 @@ from steadysight.audit.report import write_report
 from steadysight.audit.returned import judged
 from steadysight.audit.runners import Runner, on_ray, on_threads
 from steadysight.audit.summary import WorstCases, summarise
+from steadysight.corruptions.catalogue import CORRUPTIONS
 from steadysight.scene.errors import InputError
 from steadysight.scene.files import read_json, write_atomically, write_files, write_json
 
@@ -32,11 +41,18 @@ class Audit:
         self.errors: dict[str, list[str]] = {}  # what went wrong, and where
         self.skipped: dict[str, str] = {}
         self._has_target = cache(self._find_target)
-        for sample in frames_of(plan).judged[:1]:
-            sample.labels()  # a folder of scans alone is refused before anything is written
+        self._labelled = _has_labels(plan)
         claim(plan, self.folder)
         self.subjects.prepare()
         self._trial_jobs = list(self._find_jobs())
+        numbers = range(len(condition_samples(plan)))
+        self._condition_jobs = [
+            ConditionJob(kind, n) for kind in (CLEAN, *CORRUPTIONS) for n in numbers
+        ]
+        if plan.conditions and plan.by_folder:
+            self.skipped["conditions"] = (
+                "it would write 85 copies of each frame; see simulate --corruption"
+            )
 
     def attack(self, ray_address: str | None = None) -> None:
         names = [name for name in self.plan.attacks if name not in self.skipped]
@@ -53,6 +69,7 @@ class Audit:
             self._perform(
                 runner, [j for j in self._trial_jobs if j.attack not in unfitted], "attacking"
             )
+            self._perform(runner, self._condition_jobs, "corrupting")
         if self.plan.by_folder:
             ids = [
                 name
@@ -76,7 +93,7 @@ class Audit:
         """
         plan, worst, attacks = self.plan, WorstCases(), {}
         samples = {sample.name: sample for sample in frames_of(plan).judged}
-        subject = max(self.subjects.names, key="defended".__eq__) if plan.is_own else "detector"
+        subject = self.subjects.main
         cars: dict[str, list[int]] = {}
         for name in tqdm(plan.attacks, "scoring", leave=False, disable=None):
             records = list(self._records(name, results, cut))
@@ -87,6 +104,7 @@ class Audit:
                 attacks[name] = summarise(plan.attack(name), records, samples)
                 worst.add(name, plan.attack(name), records)
         found, labelled = (sum(counts[index] for counts in cars.values()) for index in (0, 1))
+        conditions = self._conditions()
         # A detector that reports nothing accepts no ghost, and must not pass for that.
         sound = not self.errors and (found or not labelled)
         document = {
@@ -99,14 +117,37 @@ class Audit:
             "source": _source(plan),
             "clean_cars": {"count": found, "of": labelled},
             "attacks": attacks,
+            "conditions": conditions,
             "worst": worst.summary(),
             "skipped": self.skipped,
             "errors": {message: sorted(self.errors[message]) for message in sorted(self.errors)},
-            "gate": gate.check(thresholds or {}, attacks if sound else {}, subject),
+            "gate": gate.check(
+                thresholds or {}, *((attacks, conditions) if sound else ({}, None)), subject
+            ),
         }
         write_report(self.folder, document)
         write_json(self.folder / "audit.json", document)
         return document
+
+    def _conditions(self) -> dict[str, Any] | None:
+        broken = {
+            job.number for job in self._condition_jobs if not (self.folder / job.path).exists()
+        }
+        whole = {
+            n: sample for n, sample in enumerate(condition_samples(self.plan)) if n not in broken
+        }
+        if not whole:
+            return None
+
+        def answers(kind: str) -> list[list[Record]]:
+            return [read_json(self.folder / ConditionJob(kind, number).path) for number in whole]
+
+        given = (self.plan, list(whole.values()), answers)
+        summary = {"frames": len(whole), "consistency": consistency(*given)}
+        if self._labelled:
+            classes = self.subjects.victim(self.subjects.main).classes
+            summary |= {"retention": retention(*given), "coverage": coverage(*given, classes)}
+        return summary
 
     def _finished(self) -> list[TrialJob]:
         return [job for job in self._trial_jobs if (self.folder / job.path).exists()]
@@ -180,12 +221,24 @@ class Audit:
             return "it needs the detector's answers as it works"
         if (
             attack.needs_gradient
-            and not self.subjects.victim(self.subjects.names[0], attack).differentiable
+            and not self.subjects.victim(self.subjects.names[0]).differentiable
         ):
             return "it needs gradients, which this detector does not offer"
         if isinstance(attack.method, Universal) and not frames_of(self.plan).fit:
             return "it needs other frames to be fitted on"
         return None
+
+
+def _has_labels(plan: Plan) -> bool:
+    try:
+        frames_of(plan).judged[0].labels()
+    except (InputError, FileNotFoundError) as error:
+        if plan.attacks:
+            raise InputError(
+                f"attacks need labels, unlike --attacks conditions ({error})"
+            ) from None
+        return False
+    return True
 
 
 def _source(plan: Plan) -> str:

@@ -42,6 +42,11 @@ class Subjects:
             return ("undefended",)
         return self.plan.against if self.plan.is_own else ("detector",)
 
+    @property
+    def main(self) -> str:
+        """The one that is deployed, and that a gate judges."""
+        return max(self.names, key="defended".__eq__) if self.plan.is_own else "detector"
+
     def ablations(self, attack: Attack) -> list[str]:
         """The defences that could matter to an attack, to be taken away one at a time."""
         plan = self.plan
@@ -59,13 +64,14 @@ class Subjects:
         missing = [name for name in sorted(wanted - {"detector"}) if not self._path(name).exists()]
         for name in tqdm(missing, "exporting", leave=False, disable=None):
             export(self._model(name), self._path(name))
-        self.attacker(self.names[0], attacks[0])
+        self.victim(self.names[0])
+        _ = self._surrogates
 
     def attacker(self, name: str, attack: Attack) -> Attacker:
         plan = self.plan
         effort = plan.effort * (_QUICK_EFFORT if plan.quick else 1)
         attacker = Attacker(
-            self.victim(name, attack),
+            self.victim(name, attack.member),
             effort,
             plan.seed,
             surrogates=self._surrogates,
@@ -73,13 +79,14 @@ class Subjects:
         )
         return replace(attacker, enough=_TRANSFER_MARGIN) if plan.by_folder else attacker
 
-    def victim(self, name: str, attack: Attack) -> Victim:
+    def victim(self, name: str, member: str | None = None) -> Victim:
+        """The defended model is always taken whole, but for its camera branch."""
         if self.plan.detector:
             return Function.named(self.plan.detector, self.plan.min_score)
         with self._lock:
             if name not in self._detectors:
                 self._detectors[name] = Detector(self._path(name), "cpu", 1, self.plan.min_score)
-        member = attack.member if name == "undefended" or attack.member == "camera" else None
+        member = member if name == "undefended" or member == "camera" else None
         model = None if self.plan.model else self._model(name)
         return Exported(self._detectors[name], model, member, self.plan.known_seed)
 

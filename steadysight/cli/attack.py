@@ -43,5 +43,6 @@ def run(options: argparse.Namespace) -> int:
         size_m=options.size and tuple(options.size),
         against=(options.against,) if options.against else Plan.against,
         ablate=False,
+        conditions=False,
     )
     return run_plan(plan, options)

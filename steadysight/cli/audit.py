@@ -1,4 +1,4 @@
-"""Run the standard suite of attacks, offline, and write audit.json and report.html.
+"""Run the standard suite of attacks and corruptions, offline, and write audit.json and report.html.
 
 examples:
   steadysight audit kitti --split val --out audit --quick
@@ -18,7 +18,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--quick", action="store_true", help="fewer and shorter attacks, on a few frames"
     )
     parser.add_argument(
-        "--attacks", nargs="+", metavar="NAME", help="only these; `attack --help` lists them"
+        "--attacks",
+        nargs="+",
+        metavar="NAME",
+        help="only these: names from `attack --help`, or conditions",
     )
 
 
@@ -28,5 +31,7 @@ def run(options: argparse.Namespace) -> int:
 
     settings = settings_from(options)
     if options.attacks:
-        settings["attacks"] = tuple(dict.fromkeys(map(attack_named, options.attacks)))
+        names = [name for name in options.attacks if name != "conditions"]
+        settings["attacks"] = tuple(dict.fromkeys(map(attack_named, names)))
+        settings["conditions"] = "conditions" in options.attacks
     return run_plan(Plan.quick_look(**settings) if options.quick else Plan(**settings), options)

@@ -115,6 +115,6 @@ def run_plan(plan: "Plan", options: argparse.Namespace) -> int:
         raise InputError(
             f"{sum(map(len, audit.errors.values()))} runs failed, so the audit is incomplete"
         )
-    if not document["attacks"]:
+    if not (document["attacks"] or document["conditions"]):
         raise InputError("no attack could be run")
     return 0 if all(check["passed"] for check in document["gate"]) else GATE_FAILED

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from steadysight import __version__
-from steadysight.cli import attack, audit, demo, detect, evaluate, export, train
+from steadysight.cli import attack, audit, demo, detect, evaluate, export, simulate, train
 from steadysight.cli.common import describe
 from steadysight.scene.errors import InputError
 
@@ -17,6 +17,7 @@ _COMMANDS = {
     "export": export,
     "attack": attack,
     "audit": audit,
+    "simulate": simulate,
 }
 _OPTIONAL = (
     "torch",
@@ -51,7 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         if error.name not in _OPTIONAL:
             raise
-        extra = "attacks" if options.command in ("attack", "audit") else "train"
+        extra = "train" if options.command == "train" else "attacks"
         extra = "ray" if error.name == "ray" else extra
         print(
             f"error: {options.command} needs {error.name}; "

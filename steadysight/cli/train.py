@@ -14,7 +14,7 @@ from pathlib import Path
 from steadysight.cli.common import add_range_option
 from steadysight.lidar.grid import Grid
 from steadysight.scene.errors import InputError
-from steadysight.training.recipe import PRESETS, Recipe
+from steadysight.training.recipe import HARDENING, PRESETS, Recipe
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -50,6 +50,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DRIVE",
         help="drives to calibrate on (default: a tenth of the frames)",
     )
+    parser.add_argument(
+        "--harden",
+        nargs="+",
+        default=[],
+        choices=HARDENING,
+        metavar="OPTION",
+        help=f"some of: {', '.join(HARDENING)}",
+    )
+    parser.add_argument(
+        "--no-simulated", action="store_true", help="add no simulated road users to the scans"
+    )
+    parser.add_argument(
+        "--steps",
+        nargs="+",
+        default=[],
+        metavar="STAGE=N",
+        help="for single stages; 0 leaves one as it is",
+    )
     parser.add_argument("--length", type=float, default=1.0, help="multiplies the preset's steps")
     parser.add_argument("--batch", type=int, help="crops to a step in each process (shipped: 16)")
     add_range_option(parser)
@@ -65,6 +83,15 @@ def recipe_from(options: argparse.Namespace) -> Recipe:
     if not 0 < options.length < math.inf or batch < 2 or options.seed < 0:
         raise InputError("--length must be above 0, --batch at least 2 and --seed 0 or more")
     parent = parent_of(options.init)
+    if "distillation" in options.harden and (
+        parent is None or (options.classes and tuple(options.classes) != parent.config.classes)
+    ):
+        raise InputError("distillation needs --init, a teacher with the same classes")
+    steps = {name: math.ceil(count * options.length) for name, count in preset.steps.items()}
+    for name, _, count in (text.partition("=") for text in options.steps):
+        if name not in steps or not count.isdecimal():
+            raise InputError(f"--steps takes STAGE=N, for the stages {', '.join(steps)}")
+        steps[name] = int(count)
     model = preset.model if parent is None else parent.config
     grid = Grid(*options.range) if options.range else model.grid
     return replace(
@@ -74,7 +101,9 @@ def recipe_from(options: argparse.Namespace) -> Recipe:
         hold_out=None if options.hold_out is None else tuple(options.hold_out),
         init=options.init,
         model=replace(model, classes=tuple(options.classes or model.classes), grid=grid),
-        steps={name: math.ceil(steps * options.length) for name, steps in preset.steps.items()},
+        steps=steps,
+        hardening=tuple(name for name in HARDENING if name in options.harden),
+        simulated=not options.no_simulated,
         batch=batch,
         seed=options.seed,
     )

@@ -28,8 +28,10 @@ class RandomBank(nn.Module):
         return self.uniform[(first + stride * torch.arange(count, device=seed.device)) % _BANK_ROWS]
 
 
-def dropout_masks(uniform: Tensor) -> Tensor:
-    return (uniform >= DROPOUT).float() / (1 - DROPOUT)
+def dropout_masks(uniform: Tensor, noise: Tensor | float = 0.0) -> Tensor:
+    """What is kept is also scaled at random, with a spread of `noise` for each feature."""
+    unit_spread = ((uniform - DROPOUT) / (1 - DROPOUT) - 0.5) * 12**0.5
+    return (uniform >= DROPOUT).float() / (1 - DROPOUT) * (1 + noise * unit_spread)
 
 
 class Consensus(NamedTuple):

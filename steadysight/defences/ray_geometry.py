@@ -1,38 +1,45 @@
 """Physics that a spoofed object breaks: real things stop laser rays."""
 
+import math
+from functools import reduce
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from steadysight.defences.range_image import COLUMN_DEG, RangeImage, bin_start_m
+from steadysight.defences.range_image import COLUMN_DEG, ROW_SLOPE, RangeImage, bin_start_m
 from steadysight.scene.boxes import is_vehicle, turn
 
-_ACROSS, _UP = 12, 8
-_MIN_RAYS = 24  # directions of evidence that a rejection needs
-_MAX_PASSING = 0.55
+# So fine that 200 spoofed points cannot answer just the rays that are read.
+_ACROSS, _UP = 24, 12
+_BODY, _SILL, _BELT = 0.9, 0.18, 0.7  # shares of the box's length and width; of its height
+_MIN_CHORD_M = 0.3
+_CELL_RAD2 = math.radians(COLUMN_DEG) * ROW_SLOPE
+_MIN_CELLS, _MIN_PASSING_CELLS = 24, 18
+_MAX_PASSING = 0.3
 _MAX_LIT = 0.8
 _MIN_RETURNING = 0.1
 _MIN_ORIGIN_HEIGHT_M, _MAX_ORIGIN_HEIGHT_M = 1.2, 2.5
 
 
 class RayShares(NamedTuple):
-    """(K,) each; a share is 0, or for `returning` 1, where too few rays speak."""
+    """(K,) each."""
 
     passing: Tensor  # of the rays at a vehicle's lower body, those that go on through it
-    lit: Tensor  # of the rays at the whole outline that would meet the ground, those that do
+    lit: Tensor  # of the rays at any box's middle that would meet the ground, those that do
     returning: Tensor  # of the rays that reach it, those that come back, against the scan's rate
 
 
 class Probes(NamedTuple):
     """Where the checks look. Ranges are horizontal."""
 
-    xyz: Tensor  # (3, K, P)
-    range_m: Tensor  # (K, P)
-    front_m: Tensor  # (K, P) where the box may begin
+    directions: Tensor  # (3, K, P) of horizontal length 1
+    entry_m: Tensor  # (K, P) into the body
+    exit_m: Tensor  # (K, P)
     ground_m: Tensor  # (K, P) where the ray would meet the ground
-    below_windows: Tensor  # (P,) 1 or 0
-    independent: Tensor  # (K,) the share of them that are different rays
+    inside: Tensor  # (K, P) 1 for the rays that do cross the body
+    middle: Tensor  # (P,) 1 away from the sides, where a person is as solid as a car
+    cells: Tensor  # (K,) of the range image, that each ray stands for
 
 
 def origin_is_known(plane: Tensor, points_from_sensor: Tensor) -> Tensor:
@@ -42,56 +49,77 @@ def origin_is_known(plane: Tensor, points_from_sensor: Tensor) -> Tensor:
 
 
 def probes_of(boxes: Tensor) -> Probes:
-    """A lattice across the line of sight through each of (K, 7) boxes in the sensor's frame."""
-    centre_m = (boxes[:, :2] ** 2).sum(1).sqrt().clamp(min=0.1)
-    cos, sin = (turn(boxes[:, :3], -boxes[:, 6], torch)[:, :2].abs() / centre_m[:, None]).unbind(1)
-    length, width, height = boxes[:, 3:6].unbind(1)
-    half_across_m, half_deep_m = (length * sin + width * cos) / 2, (length * cos + width * sin) / 2
-    sideways = torch.stack([-boxes[:, 1], boxes[:, 0]]) / centre_m
+    """A lattice of rays over the lower body of each of (K, 7) boxes in the sensor's frame."""
+    centre_m = (boxes[:, :2] ** 2).sum(1, keepdim=True).sqrt().clamp(min=0.1)
+    x, y = (turn(boxes[:, :3], -boxes[:, 6], torch)[:, axis, None] for axis in (0, 1))
+    half_l, half_w = boxes[:, 3:4] * _BODY / 2, boxes[:, 4:5] * _BODY / 2
+    half_deep_m = (half_l * x.abs() + half_w * y.abs()) / centre_m
+    near_m, far_m = (centre_m - half_deep_m).clamp(min=1.0), centre_m + half_deep_m + 1.0
+    half_tan = (half_l * y.abs() + half_w * x.abs()) / centre_m / near_m
+    floor_m = boxes[:, 2:3] - boxes[:, 5:6] / 2
+    low_m, high_m = floor_m + boxes[:, 5:6] * _SILL, floor_m + boxes[:, 5:6] * _BELT
+    least = torch.minimum(low_m / near_m, low_m / far_m)
+    most = torch.maximum(high_m / near_m, high_m / far_m)
 
     steps = torch.arange(_ACROSS * _UP, dtype=boxes.dtype, device=boxes.device)
-    across = (steps % _ACROSS / (_ACROSS - 1) - 0.5) * 1.2
-    up = 0.25 + (steps / _ACROSS).floor() / (_UP - 1) * 0.55  # as shares of the box's height
-    aim_xy = boxes[:, :2].T[..., None] + (sideways * half_across_m)[..., None] * across
-    floor_m = (boxes[:, 2] - height / 2)[:, None]
-    aim = torch.cat([aim_xy, (floor_m + height[:, None] * up)[None]])
-    aim_m = (aim_xy * aim_xy).sum(0).sqrt().clamp(min=0.1)
-    # On a distant box the lattice is finer than the beams, and asks each of them many times.
-    cells = half_across_m * 1.2 * height * 0.55 / (centre_m * COLUMN_DEG * torch.pi / 180) ** 2
+    across, up = (steps % _ACROSS + 0.5) / _ACROSS * 2 - 1, ((steps / _ACROSS).floor() + 0.5) / _UP
+    tangent, slope = half_tan * across, least + (most - least) * up
+    unit = (1 + tangent * tangent).rsqrt() / centre_m
+
+    def slab(direction: Tensor, middle: Tensor, half: Tensor) -> tuple[Tensor, Tensor]:
+        per = 1 / torch.where(direction.abs() < 1e-6, 1e-6, direction)
+        return middle * per - half * per.abs(), middle * per + half * per.abs()
+
+    entries, exits = zip(
+        slab((x - tangent * y) * unit, x, half_l),
+        slab((y + tangent * x) * unit, y, half_w),
+        slab(slope, (low_m + high_m) / 2, (high_m - low_m) / 2),
+        strict=True,
+    )
+    entry_m, exit_m = reduce(torch.maximum, entries), reduce(torch.minimum, exits)
+    ahead, left = boxes[:, :1], boxes[:, 1:2]
     return Probes(
-        aim,
-        aim_m,
-        aim_m - half_deep_m[:, None],
-        aim_m * floor_m / aim[2].clamp(max=-1e-3),
-        (up < 0.6).float(),
-        (cells / (_ACROSS * _UP)).clamp(max=1),
+        torch.stack([(ahead - tangent * left) * unit, (left + tangent * ahead) * unit, slope]),
+        entry_m,
+        exit_m,
+        floor_m / slope.clamp(max=-1e-3),
+        ((exit_m - entry_m > _MIN_CHORD_M) & (entry_m > 0)).float(),
+        (across.abs() < 0.65).float(),
+        2 * half_tan[:, 0] * (most - least)[:, 0] / (_CELL_RAD2 * _ACROSS * _UP),
     )
 
 
 def ray_shares(boxes: Tensor, rays: RangeImage) -> RayShares:
-    aim, aim_m, front_m, ground_m, below_windows, independent = probes_of(boxes)
-    position = rays.locate(aim.flatten(1), aim_m.flatten()).reshape(aim.shape)
-
-    farthest = rays.voxels.read(rays.farthest, position)
+    probes = probes_of(boxes)
+    position = rays.locate(probes.directions.flatten(1), torch.ones_like(probes.inside).flatten())
     swept = rays.swept()
-    in_view = rays.voxels.read(swept, position) * (
-        rays.voxels.index(position.flatten(1)) > 0
-    ).reshape(aim_m.shape)
+    # One gather serves all: -1 with no echo, -2 above or below the scan, and -3 beside it.
+    marked = rays.farthest + swept + swept.amax(1, keepdim=True) - 2
+    farthest = rays.voxels.read(marked, position).reshape(probes.inside.shape)
+    on_map = (rays.voxels.index(position) > 0).reshape(farthest.shape)
+    in_view = ((farthest > -2) & on_map).float() * probes.inside
     echoed = (farthest >= 0).float() * in_view
-    blocked = (bin_start_m(farthest + 1) < front_m - 0.5).float() * echoed
-    passed = (bin_start_m(farthest) > aim_m + 0.3).float() * echoed
-    lit = passed * (bin_start_m(farthest + 1) > 0.8 * ground_m).float()
+    start_m, end_m = bin_start_m(farthest), bin_start_m(farthest + 1)
+    blocked = (end_m < probes.entry_m - 1.0).float() * echoed
+    passed = ((start_m + end_m > 2 * probes.exit_m) & (start_m > probes.entry_m + 0.5)).float()
+    lit = passed * (end_m > 0.8 * probes.ground_m).float()
 
-    def share(part: Tensor, whole: Tensor) -> Tensor:
-        enough: Tensor = (whole.sum(1) * independent >= _MIN_RAYS).float()
-        return enough * (part * whole).sum(1) / whole.sum(1).clamp(min=1)
+    # Of a car that a cropped scan cuts off, only a corner shows, and a box fits corners worst.
+    cut_off = ((farthest < -2).float() * probes.inside).sum(1)
 
-    vehicle = is_vehicle(boxes).float()[:, None]
+    def share(part: Tensor, whole: Tensor, least_cells: Tensor | float) -> Tensor:
+        """Missing evidence counts for the box, so that a distant or half-hidden one is safe."""
+        cells = ((whole.sum(1) + cut_off) * probes.cells).clamp(min=least_cells)
+        return (part * whole).sum(1) * probes.cells / cells
+
+    vehicle, reached = is_vehicle(boxes).float()[:, None], echoed - blocked
     usual_rate = (rays.filled.sum() + 1) / (swept.sum() + 1)
-    silent = share(1 - echoed, (in_view - blocked) * vehicle)
+    silent = share(
+        1 - echoed, (in_view - blocked) * vehicle * probes.middle, _MIN_CELLS / usual_rate
+    )
     return RayShares(
-        share(passed, (echoed - blocked) * below_windows * vehicle),
-        share(lit, (echoed - blocked) * (ground_m < 60).float()),
+        share(passed, reached * vehicle, _MIN_PASSING_CELLS / _MAX_PASSING),
+        share(lit, reached * probes.middle * (probes.ground_m < 60).float(), _MIN_CELLS),
         (1 - silent) / usual_rate,
     )
 

@@ -7,10 +7,12 @@ from torch import Tensor, nn
 
 from steadysight.defences.mc_dropout import laplace_variance
 
-# The most that the camera can do to a box, whatever the image shows. It leaves a LiDAR score of
-# 0.85 above the default cut of 0.3.
+# The most that a camera member can say of a box, whatever the image shows.
 MAX_LOGIT_SHIFT = 2.5
 MAX_CORRECTION = (0.15, 0.1, 0.1, 0.05, 0.04, 0.04, 0.04)  # metres, log ratios of size, radians
+# The shares of those that reach the joint decision. An attacker who owns the image reaches either
+# bound at will, and these hold that harm to about 2 points of mean AP.
+JOINT_SHIFT_SHARE, JOINT_CORRECTION_SHARE = 0.16, 0.04
 _DISSENT_WEIGHT = 0.75
 
 
@@ -36,12 +38,12 @@ def bounded(values: Tensor, limit: Tensor | float) -> Tensor:
 
 
 def doubt(ballot: Ballot) -> Tensor:
-    """(K,) from 0 to 1: the score's complement, with the camera's dissent counted again.
+    """(K,) from 0 to 1: the score's complement, with the camera's dissent counted in full.
 
     The bound that keeps a lying camera from vetoing a box also mutes an honest one.
     """
-    lidar, joint = ballot.logits[0], ballot.logits[3]
-    return (_DISSENT_WEIGHT * (lidar - joint) - joint).sigmoid()
+    lidar, camera = ballot.logits[0], ballot.logits[1:3].mean(0)
+    return (_DISSENT_WEIGHT * (lidar - camera) - camera).sigmoid()
 
 
 class Vote(nn.Module):
@@ -78,10 +80,13 @@ class Vote(nn.Module):
 
         precision = present / laplace_variance(opinions.log_spread)
         fused = (corrections * precision).sum(0) / (precision.sum(0) + 1 / variance)
-        shift, correction = (shifts.mean(0), fused) if joint else (shifts[0], corrections[0])
+        shift, correction = shifts[0], corrections[0]
+        if joint:
+            shift = bounded(shifts.mean(0), JOINT_SHIFT_SHARE * MAX_LOGIT_SHIFT)
+            correction = bounded(fused, JOINT_CORRECTION_SHARE * fused.new_tensor(MAX_CORRECTION))
         # The members read the same points, so agreement does not shrink the LiDAR's spread;
         # disagreement widens it.
-        variance = variance + ((corrections - correction) ** 2).mean(0)
+        variance = variance + ((corrections - (fused if joint else correction)) ** 2).mean(0)
         return Ballot(
             torch.cat([lidar[None], lidar + shifts, (lidar + shift)[None]]),
             torch.cat([torch.zeros_like(correction)[None], corrections, correction[None]]),

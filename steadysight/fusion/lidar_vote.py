@@ -31,14 +31,14 @@ class LidarVote(NamedTuple):
 
 
 def propose_with_points(
-    bev: BevNet, scan: Scan, config: ModelConfig, points: int
+    bev: BevNet, scan: Scan, config: ModelConfig, points: int, key: Tensor
 ) -> tuple[Proposals, Neighbourhoods]:
     """Proposals too weak to refine get no points."""
     occupancy = Voxels.of(config.grid).occupancy(scan.xyz)
     proposals = propose(bev(occupancy[None]), config.grid, config.proposals)
     weak = (proposals.logits.amax(1, keepdim=True) < MIN_PROPOSAL_LOGIT).float()
     sought = proposals.boxes + weak * proposals.boxes.new_tensor([-1000, 0, 0, 0, 0, 0, 0])
-    ranks = rank_points(scan.sensor_xyz, scan.xyz[2])
+    ranks = rank_points(scan.sensor_xyz, scan.xyz[2], key)
     pool = pool_points(scan.xyz, ranks, sought.detach(), config.grid)
     return proposals, gather_points(*pool, sought, points)
 

@@ -113,8 +113,12 @@ class Model(nn.Module):
         )
 
     def lidar_vote(self, scan: Scan, seed: Tensor) -> LidarVote:
-        found = propose_with_points(self.bev, scan, self.config, self.config.points_per_proposal)
+        count = self.config.points_per_proposal
+        found = propose_with_points(self.bev, scan, self.config, count, self.sampling_key(seed))
         return refine(*found, *self.ensemble(seed))
+
+    def sampling_key(self, seed: Tensor) -> Tensor:
+        return self.bank.rows(seed, 3)[:, -1]
 
     def ensemble(self, seed: Tensor) -> tuple[list[Refiner], Tensor]:
         """The refiners that vote, and their dropout masks."""
@@ -124,7 +128,8 @@ class Model(nn.Module):
         masks = (seed.float() * 0 + 1).expand(len(refiners), 1, 1, 1)
         if self.defences.mc_dropout:
             uniform = self.bank.rows(seed, len(refiners) * self.config.dropout_samples)
-            masks = torch.unflatten(dropout_masks(uniform), 0, (len(refiners), -1, 1))
+            noise = torch.stack([refiner.noise for refiner in refiners])[:, None, None]
+            masks = dropout_masks(torch.unflatten(uniform, 0, (len(refiners), -1, 1)), noise)
         return refiners, masks
 
     def purified(self, rgb: Tensor, seed: Tensor) -> tuple[Tensor, Warp]:

@@ -27,10 +27,16 @@ def _fraction(value: Tensor) -> Tensor:
     return value - value.floor()
 
 
-def rank_points(sensor_xyz: Tensor, height_m: Tensor) -> Tensor:
-    """(N,) ranks of (3, N) points, lower first. Far points, being scarce, come before near ones."""
+def rank_points(sensor_xyz: Tensor, height_m: Tensor, key: Tensor) -> Tensor:
+    """(N,) ranks of (3, N) points, lower first. Far points, being scarce, come before near ones.
+
+    `key` is (3,) from 0 to 1. Who knows it can nudge points into a box's sample, or out of it.
+    """
     x, y, z = sensor_xyz.detach().unbind(0)
-    noise = _fraction(_fraction(x * 7.31) * 3.137 + _fraction(y * 11.17) * 2.718 + z * 13.73)
+    per_m = (key * 4 + key.new_tensor([5.31, 9.17, 11.73])).unbind()
+    noise = _fraction(
+        _fraction(x * per_m[0]) * 3.137 + _fraction(y * per_m[1]) * 2.718 + z * per_m[2]
+    )
     ground_penalty = 1 + ((0.2 - height_m.detach()) * 30).clamp(0, 3)
     side_penalty = 1 + ((y.abs() - x) * 2).clamp(0, 7)
     return (noise + 1e-3) * ground_penalty * side_penalty * 1000 / (x * x + y * y + 1)

@@ -87,6 +87,7 @@ class Refiner(nn.Module):
             nn.LayerNorm(EMBEDDING),
             nn.ReLU(),
         )
+        self.noise = nn.Parameter(torch.zeros(EMBEDDING))  # see `mc_dropout.dropout_masks`
         self.hidden = nn.Linear(EMBEDDING, _POOLED_WIDTH)
         self.output = nn.Linear(_POOLED_WIDTH, 16 + classes)
         nn.init.zeros_(self.output.weight)

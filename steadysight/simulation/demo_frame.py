@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from steadysight.data.kitti_writer import kitti_files
-from steadysight.scene.calibration import Calibration
 from steadysight.scene.files import write_files
 from steadysight.scene.frame import Frame
-from steadysight.scene.objects import KITTI_IMAGE_HW, UPRIGHT_FROM_CAMERA, Objects
+from steadysight.scene.objects import KITTI_IMAGE_HW, Objects
 from steadysight.simulation.mesh import Mesh, cuboid
 from steadysight.simulation.ray_casting import RayCaster
-from steadysight.simulation.sensors import lidar_scan, photograph
+from steadysight.simulation.sensors import CAMERA, Lidar, photograph
 from steadysight.simulation.spoofing import ghost_of, inject
 from steadysight.simulation.street import ROAD_Z_M, street
 
@@ -32,18 +31,14 @@ def write_demo_frame(folder: Path) -> None:
     rng = np.random.default_rng(7)
     scene = street(_ROAD_USERS, rng)
     world = RayCaster(Mesh.joined([scene.mesh, _CRATE]))
-    projection = np.array([[720.0, 0, 621, 0], [0, 720, 175, 0], [0, 0, 1, 0]])
-    calibration = Calibration(projection, UPRIGHT_FROM_CAMERA.T)
-
-    points = lidar_scan(world, rng, half_view_deg=42)
+    points = Lidar().scan(world, rng)
+    points = points[np.abs(points[:, 1]) < 0.9 * points[:, 0]]
     source = scene.boxes[0]
     ghost, _ = ghost_of(points[:, :3], source, np.array([7.5, 0.0, source[2]]), rng)
-    frame = Frame(
-        inject(points, ghost), photograph(world, calibration, KITTI_IMAGE_HW), calibration
-    )
+    frame = Frame(inject(points, ghost), photograph(world, CAMERA, KITTI_IMAGE_HW), CAMERA)
     count = len(scene.names)
     labels = Objects.in_view(
-        scene.names, scene.boxes, np.ones(count), calibration, KITTI_IMAGE_HW, np.zeros(count)
+        scene.names, scene.boxes, np.ones(count), CAMERA, KITTI_IMAGE_HW, np.zeros(count)
     )
     write_files(folder, kitti_files("000000", frame, labels))
 

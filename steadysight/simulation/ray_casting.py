@@ -16,7 +16,6 @@ RANGE_NOISE_M = 0.015
 class Hits(NamedTuple):
     range_m: Floats  # (N,) infinite for a miss
     triangle: Ints  # (N,) 0 for a miss
-    normal: Floats  # (N, 3)
     corners: Floats  # (N, 2) the shares of the triangle's second and third corners in the hit
 
 
@@ -32,21 +31,24 @@ class RayCaster:
 
     def cast(self, origin: Floats, directions: Floats) -> Hits:
         """Rays from a (3,) origin, or from (N, 3) of them, along (N, 3) unit directions."""
-        rays = np.hstack([np.broadcast_to(origin, directions.shape), directions]).astype(np.float32)
-        hits = self._scene.cast_rays(open3d.core.Tensor(rays), nthreads=1)
+        rays = np.empty((len(directions), 6), np.float32)
+        rays[:, :3], rays[:, 3:] = origin, directions
+        hits = self._scene.cast_rays(open3d.core.Tensor.from_numpy(rays), nthreads=1)
         range_m = hits["t_hit"].numpy()
         triangle = np.where(np.isfinite(range_m), hits["primitive_ids"].numpy(), 0)
-        return Hits(
-            range_m, triangle, hits["primitive_normals"].numpy(), hits["primitive_uvs"].numpy()
-        )
+        return Hits(range_m, triangle, hits["primitive_uvs"].numpy())
 
-    def echoes_m(self, origin: Floats, directions: Floats, rng: Generator) -> Floats:
-        """Measured ranges: infinite where a ray misses, NaN where it hits and no echo returns."""
+    def echoes(self, origin: Floats, directions: Floats, rng: Generator) -> tuple[Floats, Floats]:
+        """Ranges, infinite for a miss and NaN for a hit with no echo; and reflectances."""
         hits = self.cast(origin, directions)
         lost = np.isfinite(hits.range_m) & (
             rng.random(len(directions)) > self.mesh.echo[hits.triangle]
         )
-        return np.where(lost, np.nan, hits.range_m + rng.normal(0, RANGE_NOISE_M, len(directions)))
+        range_m = hits.range_m + rng.normal(0, RANGE_NOISE_M, len(directions))
+        reflectance = (0.7 * self.mesh.colours.mean(1))[hits.triangle] + rng.normal(
+            0, 0.05, len(lost)
+        )
+        return np.where(lost, np.nan, range_m), reflectance.clip(0, 1).round(2)
 
     def intercept(
         self, box: Floats, origin: Floats, xyz: Floats, rng: Generator
@@ -61,7 +63,7 @@ class RayCaster:
         hidden = np.flatnonzero(self.cast(*local).range_m < range_m)
         if not len(hidden):
             return hidden, xyz[:0]
-        echoes_m = self.echoes_m(local[0], local[1][hidden], rng)
+        echoes_m, _ = self.echoes(local[0], local[1][hidden], rng)
         returns = origin + directions[hidden] * echoes_m[:, None]
         return hidden, returns[np.isfinite(echoes_m)]
 

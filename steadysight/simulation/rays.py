@@ -12,6 +12,12 @@ _PROBES = 300
 _MAX_LATTICE = 2_000_000
 
 
+def ranges_m(points: Floats) -> Floats:
+    x, y, z = points[:, :3].T
+    range_m: Floats = np.sqrt(x * x + y * y + z * z).clip(1e-3)
+    return range_m
+
+
 def angles_of(xyz: Floats) -> Floats:
     """(N, 2) bearing and elevation, in radians."""
     x, y, z = xyz[:, :3].astype(np.float64).T
@@ -53,7 +59,7 @@ class Rays:
         self.returns = len(real)
         self.angles = np.vstack([real, silent])
         self.directions = directions_of(self.angles).astype(np.float32)
-        self.range_m = np.append(np.linalg.norm(xyz[:, :3], axis=1), np.full(len(silent), np.inf))
+        self.range_m = np.append(ranges_m(xyz), np.full(len(silent), np.inf))
         self.tree = KDTree(self.angles, balanced_tree=False)
 
     def towards(self, centre: Floats, radius_m: float) -> Ints:

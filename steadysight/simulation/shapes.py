@@ -57,7 +57,7 @@ def car(rng: Generator) -> Shape:
     for side in (-width / 2, width / 2):
         for x in (0.18 * length, 0.81 * length):
             parts.append(tube((x, side * 0.75, 0.31), (x, side, 0.31), [0.31] * 2, _RUBBER, 0.8))
-    return Shape("Car", Mesh.joined(parts).centred(), size_m)
+    return Shape("Van" if style == 3 else "Car", Mesh.joined(parts).centred(), size_m)
 
 
 def _body(rng: Generator, hip: Floats, neck: Floats, feet: Floats, hands: Floats) -> list[Mesh]:

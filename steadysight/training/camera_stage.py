@@ -1,6 +1,6 @@
 """Training the camera network on crops of detection and segmentation images."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,20 +11,32 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
+from steadysight.attacks.descent import descend
+from steadysight.attacks.regions import Box
 from steadysight.camera.image_net import STRIDE, ImageNet, decode_rectangles
 from steadysight.scene.overlap import image_area, iou_image
 from steadysight.scene.segments import VOID
+from steadysight.training.bad_conditions import worsen_image
 from steadysight.training.heat_targets import heat_loss, heat_targets
 from steadysight.training.pictures import Picture, Pictures, recolour
 from steadysight.training.stage import batched, device_of
 
 _CROP_WH = np.array([224, 128])
 _HEAT_STRIDE = STRIDE // 2
+_MAX_LEVELS = 4.0
 _SEGMENT_WEIGHTS = (0.6, 1.0, 1.5, 1.2, 3.0, 3.0)
 
 
 class CameraStage:
-    def __init__(self, module: ImageNet, pictures: Pictures, height: int, batch: int) -> None:
+    def __init__(
+        self,
+        module: ImageNet,
+        pictures: Pictures,
+        height: int,
+        batch: int,
+        hardening: Collection[str] = (),
+    ) -> None:
+        self.hardening = hardening
         self.module, self.pictures, self.height, self.batch = module, pictures, height, batch
 
     def losses(self, rng: Generator) -> Iterator[dict[str, Tensor]]:
@@ -33,7 +45,10 @@ class CameraStage:
             crops = [self._crop(self.pictures.draw(rng), rng) for _ in range(self.batch)]
             rgb, segments, known, heat, rectangles, weight = batched(crops, device)
             rgb = recolour(rgb.permute(0, 3, 1, 2).float(), rng)
-            maps = self.module(rgb.contiguous(memory_format=torch.channels_last))
+            rgb = rgb.contiguous(memory_format=torch.channels_last)
+            if "adversarial_image" in self.hardening:
+                rgb[::2] = self._attacked(rgb[::2], heat[::2], known[::2])
+            maps = self.module(rgb)
 
             cells = weight > 0
             _, rows, columns = cells.nonzero().unbind(1)
@@ -56,6 +71,15 @@ class CameraStage:
                 "box": 2.5 * (error * weight[cells]).sum() / weight.sum().clamp(min=1),
                 "segments": 1.5 * segment_error / (segments != VOID).sum().clamp(min=1),
             }
+
+    def _attacked(self, rgb: Tensor, heat: Tensor, known: Tensor) -> Tensor:
+        """One step from a random start, which does about as well as many (Wong et al., 2020)."""
+
+        def margin(pixels: Tensor, draw: int) -> Tensor:
+            return -heat_loss(self.module(pixels).heat, heat, known[:, None]).reshape(1, 1)
+
+        start = rgb + (2 * torch.rand_like(rgb) - 1) * _MAX_LEVELS
+        return descend(margin, Box.around(rgb, _MAX_LEVELS, (0, 255)), start, 1, (1.25, 1.25), 0.0)
 
     def _crop(self, picture: Picture, rng: Generator) -> list[NDArray[Any]]:
         full_wh = np.array(picture.image.size)
@@ -95,4 +119,5 @@ class CameraStage:
             picture.classes[shown],
         )
         owned = np.vstack([rectangles, np.zeros((1, 4))]).astype(np.float32)[targets.owner]
-        return [cut(picture.image, 1, method), masks[0], known, targets.heat, owned, targets.weight]
+        rgb = worsen_image(cut(picture.image, 1, method), self.hardening, rng)
+        return [rgb, masks[0], known, targets.heat, owned, targets.weight]

@@ -1,6 +1,6 @@
 """Training the two camera members on frames that have both sensors; the branches stay fixed."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from steadysight.fusion.lidar_vote import LidarVote
 from steadysight.fusion.model import Model
 from steadysight.fusion.sight import in_shares
 from steadysight.lidar.refiner import correction_to
+from steadysight.training.bad_conditions import worsen_image
 from steadysight.training.box_targets import Targets, box_losses, match_labels, quality_of
 from steadysight.training.pictures import recolour
 from steadysight.training.scenes import Scene, Scenes
@@ -36,14 +37,21 @@ class Observation(NamedTuple):
 
 @torch.no_grad()
 def observe(
-    model: Model, scenes: Scenes, index: int, mirrored: bool, harm: Generator | None = None
+    model: Model,
+    scenes: Scenes,
+    index: int,
+    mirrored: bool,
+    harm: Generator | None = None,
+    hardening: Collection[str] = (),
 ) -> Observation:
     """Run both branches on a frame. `harm` makes both err on it as they would on a new one."""
     device, sample, scene = device_of(model), scenes.samples[index], scenes.load(index)
     to_shares = torch.zeros(1, 3, 4, device=device)
     image = torch.zeros(1, 1, 1, 3, device=device)
     if sample.image_path is not None:
-        image = torch.tensor(read_image(sample.image_path), device=device)[None]
+        pixels = read_image(sample.image_path)
+        pixels = pixels if harm is None else worsen_image(pixels, hardening, harm)
+        image = torch.tensor(pixels, device=device)[None]
         to_shares = in_shares(
             to_shares.new_tensor(sample.calibration().lidar_to_image)[None], image
         )
@@ -59,7 +67,9 @@ def observe(
     if harm is not None:
         kept = harm.random(len(scene.xyz)) < harm.uniform(0.15, 1.2)
         # Thinned but not shaken: noise swells boxes, and the members would learn to shrink all.
-        scene = replace(scene, xyz=scene.xyz[kept], unlabelled=scene.unlabelled[kept])
+        scene = scene.where(kept)
+        if "sensor_dropout" in hardening and harm.random() < 0.1:  # a fault that health may miss
+            rgb = rgb.roll(int(harm.integers(rgb.shape[3])), 3)
         rgb = (recolour(rgb, harm) + torch.randn_like(rgb) * harm.uniform(0, 12)).clamp(0, 255)
         to_shares[:, :2] += to_shares[:, 2:] * to_shares.new_tensor(
             harm.normal(0, [[0.0015], [0.004]])
@@ -71,7 +81,10 @@ def observe(
 
 
 class FusionStage:
-    def __init__(self, model: Model, scenes: Scenes, batch: int) -> None:
+    def __init__(
+        self, model: Model, scenes: Scenes, batch: int, hardening: Collection[str] = ()
+    ) -> None:
+        self.hardening = hardening
         self.model, self.module, self.scenes, self.batch = model, model.fusion, scenes, batch
 
     def losses(self, rng: Generator) -> Iterator[dict[str, Tensor]]:
@@ -86,7 +99,7 @@ class FusionStage:
 
     def _rows(self, rng: Generator) -> list[Tensor]:
         _, vote, clues, targets = observe(
-            self.model, self.scenes, self.scenes.pick(rng), rng.random() < 0.5, rng
+            self.model, self.scenes, self.scenes.pick(rng), rng.random() < 0.5, rng, self.hardening
         )
         usable = targets.known & (vote.valid * clues.seen[0] > 0)
         usable[0] |= ~usable.any()

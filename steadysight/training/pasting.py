@@ -1,16 +1,20 @@
 """Adding real and simulated objects to a scan, with the shadows that they would cast."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 from tqdm import tqdm
 
-from steadysight.scene.arrays import Floats, Ints
-from steadysight.scene.boxes import from_box_frame, points_inside, to_box_frame
-from steadysight.scene.overlap import footprint_intersection_m2
-from steadysight.simulation.ray_casting import RayCaster, road_height_m
-from steadysight.simulation.shapes import MAKERS
+from steadysight.scene.arrays import Floats
+from steadysight.scene.boxes import from_box_frame, is_vehicle, points_inside, to_box_frame
+from steadysight.simulation.ray_casting import RayCaster
+from steadysight.simulation.rays import directions_of
+from steadysight.simulation.shapes import MAKERS, Shape
+from steadysight.training.bad_conditions import worsen_scan
+from steadysight.training.canvas import Canvas
+from steadysight.training.decoys import odd_object, spoofed_part
 from steadysight.training.scenes import BACKGROUND, Scene, Scenes
 
 _BEAM_GAP_RAD, _PULSE_GAP_RAD = np.radians(0.4), np.radians(0.18)
@@ -20,83 +24,33 @@ _SHAPES_PER_KIND = 250
 # Attempts to a scene; many find no room.
 _REAL_ATTEMPTS = {"car": 22}
 _OTHER_REAL_ATTEMPTS = 3
+_GHOST_ATTEMPTS, _ROAD_OBJECT_ATTEMPTS, _LOADED_SHARE = 12, 2, 0.15
+_TOP_BEAM_RAD = np.radians(2.5)
 _SIMULATED_ATTEMPTS = {"Car": 4, "Pedestrian": 5, "Cyclist": 3, "Clutter": 3}
 
 
 class _Cutout(NamedTuple):
     box: Floats
     local_xyz: Floats
-
-
-class _Canvas:
-    """A scene being added to. Points are kept by bearing, so an object's wedge is one slice."""
-
-    def __init__(self, scene: Scene) -> None:
-        self.scene = scene
-        bearing = np.arctan2(scene.xyz[:, 1], scene.xyz[:, 0])
-        order = np.argsort(bearing)
-        self.bearing, self.xyz = bearing[order], scene.xyz[order]
-        self.unlabelled = scene.unlabelled[order]
-        self.kept = np.ones(len(order), bool)
-        self.boxes, self.classes = scene.boxes, scene.classes
-
-    def settle(self, box: Floats) -> Ints | None:
-        """Stand `box` on the ground and give the rows in its wedge, or None if there is no room."""
-        radius_m = np.hypot(box[3], box[4]) / 2 + 0.3
-        crowd = self.boxes[np.hypot(*(self.boxes[:, :2] - box[:2]).T) < radius_m + self.boxes[:, 3]]
-        roomy = box + np.array([0, 0, 0, 0.2, 0.2, 0, 0], np.float32)
-        if len(crowd) and footprint_intersection_m2(roomy, crowd).max() > 1e-3:
-            return None
-        half_rad = np.arcsin(min(radius_m / np.hypot(box[0], box[1]), 1))
-        ends = np.arctan2(box[1], box[0]) + np.array([-half_rad, half_rad], np.float32)
-        rows = np.arange(*np.searchsorted(self.bearing, ends))
-        rows = rows[self.kept[rows]]
-        xyz = self.xyz[rows]
-        ground_m = road_height_m(xyz, box, radius_m + 1.5)
-        ground_m = 0.0 if np.isnan(ground_m) else ground_m
-        near = xyz[np.abs(xyz[:, 0] - box[0]) < radius_m]
-        box[2] = ground_m + box[5] / 2
-        solid = points_inside(near[near[:, 2] > ground_m + 0.3], box, 0.05).sum()
-        return rows if len(rows) and abs(ground_m) < 1.0 and solid <= 2 else None
-
-    def add(self, box: Floats, number: int, xyz: Floats, hidden: Ints) -> None:
-        self.kept[hidden] = False
-        bearing = np.arctan2(xyz[:, 1], xyz[:, 0])
-        order = np.argsort(bearing)
-        at = np.searchsorted(self.bearing, bearing[order])
-        self.bearing = np.insert(self.bearing, at, bearing[order])
-        self.xyz = np.insert(self.xyz, at, xyz[order], axis=0)
-        self.kept = np.insert(self.kept, at, True)
-        self.unlabelled = np.insert(self.unlabelled, at, False)
-        self.boxes, self.classes = np.vstack([self.boxes, box]), np.append(self.classes, number)
-
-    def finished(self) -> Scene:
-        xyz = self.xyz[self.kept]
-        raised = xyz[xyz[:, 2] > -1.5]
-        # Later objects may have hidden earlier ones altogether.
-        seen = [
-            points_inside(raised[np.abs(raised[:, 0] - box[0]) < box[3]], box).sum() >= 2
-            for box in self.boxes
-        ]
-        kept = np.array(seen, bool)
-        return Scene(
-            xyz, self.unlabelled[self.kept], self.boxes[kept], self.classes[kept], self.scene.plane
-        )
+    reflectance: Floats
 
 
 class Paster:
-    def __init__(self, scenes: Scenes, seed: int) -> None:
-        self.scenes = scenes
+    def __init__(
+        self, scenes: Scenes, seed: int, hardening: Collection[str] = (), simulated: bool = True
+    ) -> None:
+        self.scenes, self.hardening = scenes, hardening
         self.cutouts: list[list[_Cutout]] = [[] for _ in scenes.classes]
         weights: list[list[float]] = [[] for _ in scenes.classes]
         for index in tqdm(range(len(scenes.samples)), "reading scans", leave=False, disable=None):
             scene = scenes.load(index)
             for box, number in zip(scene.boxes, scene.classes, strict=True):
-                local = to_box_frame(scene.xyz[points_inside(scene.xyz, box, 0.15)], box)
                 # Ground cut to the label's outline would give the label away.
-                local = local[local[:, 2] > 0.17 - box[5] / 2]
+                raised = scene.xyz[:, 2] > box[2] + 0.17 - box[5] / 2
+                own = points_inside(scene.xyz, box, 0.15) & raised
+                local = to_box_frame(scene.xyz[own], box)
                 if number != BACKGROUND and len(local) >= 2 * _MIN_POINTS:
-                    self.cutouts[number].append(_Cutout(box, local))
+                    self.cutouts[number].append(_Cutout(box, local, scene.reflectance[own]))
                     weights[number].append(scenes.weights[index])
         self.chances = [np.array(each) / (sum(each) or 1) for each in weights]
 
@@ -105,37 +59,105 @@ class Paster:
         self.shapes = {
             kind: [make(rng) for _ in range(_SHAPES_PER_KIND)]
             for kind, make in MAKERS.items()
-            if kind.lower() in self.numbers or kind == "Clutter"
+            if simulated and (kind.lower() in self.numbers or kind == "Clutter")
         }
+        odd = range(_SHAPES_PER_KIND if "objects" in hardening else 0)
+        self.loads = [
+            odd_object(rng, np.array([0.4, 0.4, 0.3]), np.array([2.8, 1.8, 1.3])) for _ in odd
+        ]
+        self.litter = [
+            odd_object(rng, np.array([0.4, 0.4, 0.4]), np.array([1.1, 1.1, 1.9])) for _ in odd
+        ]
+        self.phantoms = [
+            MAKERS["Car"](rng) for _ in range(_SHAPES_PER_KIND * ("ghosts" in hardening))
+        ]
 
     def draw(self, rng: Generator) -> Scene:
-        canvas = _Canvas(self.scenes.load(self.scenes.pick(rng)))
-        for kind in self.shapes:
+        canvas = Canvas(self.scenes.load(self.scenes.pick(rng)))
+        for kind, shapes in self.shapes.items():
             for _ in range(_SIMULATED_ATTEMPTS[kind]):
-                self._cast(canvas, kind, rng)
+                _cast(canvas, _any(shapes, rng), self.numbers.get(kind.lower(), BACKGROUND), rng)
+        for _ in range(_ROAD_OBJECT_ATTEMPTS * bool(self.litter)):
+            _cast(canvas, _any(self.litter, rng), BACKGROUND, rng)
         for name, number in self.numbers.items():
             cutouts, attempts = self.cutouts[number], _REAL_ATTEMPTS.get(name, _OTHER_REAL_ATTEMPTS)
             for index in (
                 rng.choice(len(cutouts), attempts, p=self.chances[number]) if cutouts else []
             ):
                 _paste(canvas, cutouts[index], number, rng)
-        return canvas.finished()
-
-    def _cast(self, canvas: _Canvas, kind: str, rng: Generator) -> None:
-        shape = self.shapes[kind][rng.integers(_SHAPES_PER_KIND)]
-        range_m, bearing = rng.triangular(5, 14, 58), rng.uniform(-_BEARING_RAD, _BEARING_RAD)
-        along_road = rng.normal(0, 0.15) + np.pi * rng.integers(2)
-        yaw = along_road if rng.random() < 0.4 else rng.uniform(-np.pi, np.pi)
-        centre = [range_m * np.cos(bearing), range_m * np.sin(bearing), 0]
-        box = np.array([*centre, *shape.size_m, yaw], np.float32)
-        if (rows := canvas.settle(box)) is not None:
-            caster = RayCaster(shape.mesh)
-            hidden, xyz = caster.intercept(box, canvas.scene.sensor, canvas.xyz[rows], rng)
-            if len(xyz) >= _MIN_POINTS:
-                canvas.add(box, self.numbers.get(kind.lower(), BACKGROUND), xyz, rows[hidden])
+        for box in canvas.boxes[is_vehicle(canvas.boxes) & (canvas.classes != BACKGROUND)]:
+            if self.loads and rng.random() < _LOADED_SHARE:
+                _load_roof(canvas, box, _any(self.loads, rng), rng)
+        # Last, since a later object's shadow would make a ghost look like a half-hidden car.
+        for _ in range(_GHOST_ATTEMPTS * bool(self.phantoms)):
+            _spoof(canvas, _any(self.phantoms, rng), rng)
+        return worsen_scan(canvas.finished(), self.hardening, rng)
 
 
-def _paste(canvas: _Canvas, cutout: _Cutout, number: int, rng: Generator) -> None:
+def _any(shapes: list[Shape], rng: Generator) -> Shape:
+    return shapes[rng.integers(len(shapes))]
+
+
+def _somewhere(shape: Shape, range_m: float, rng: Generator) -> Floats:
+    bearing = rng.uniform(-_BEARING_RAD, _BEARING_RAD)
+    along_road = rng.normal(0, 0.15) + np.pi * rng.integers(2)
+    yaw = along_road if rng.random() < 0.4 else rng.uniform(-np.pi, np.pi)
+    centre = [range_m * np.cos(bearing), range_m * np.sin(bearing), 0]
+    return np.array([*centre, *shape.size_m, yaw], np.float32)
+
+
+def _paint(xyz: Floats, rng: Generator) -> Floats:
+    """Reflectance. As on real cars and clothes, anything from none to most of it reads as zero."""
+    return rng.normal(rng.uniform(-0.05, 0.4), 0.15, len(xyz)).clip(0, 1)
+
+
+def _cast(canvas: Canvas, shape: Shape, number: int, rng: Generator) -> None:
+    box = _somewhere(shape, rng.triangular(5, 14, 58), rng)
+    if (rows := canvas.settle(box)) is not None:
+        hidden, xyz = RayCaster(shape.mesh).intercept(
+            box, canvas.scene.sensor, canvas.xyz[rows], rng
+        )
+        if len(xyz) >= _MIN_POINTS:
+            canvas.add(box, number, xyz, _paint(xyz, rng), rows[hidden])
+
+
+def _spoof(canvas: Canvas, shape: Shape, rng: Generator) -> None:
+    """A ghost stops only its own few rays. Where those are most of them, it is a car."""
+    box, sensor = _somewhere(shape, rng.uniform(5, 19), rng), canvas.scene.sensor
+    if (rows := canvas.settle(box)) is None:
+        return
+    hidden, surface = RayCaster(shape.mesh).intercept(box, sensor, canvas.xyz[rows], rng)
+    if len(surface) > _MIN_POINTS and len(
+        ghost := spoofed_part(surface - sensor, rng)
+    ) < 0.45 * len(hidden):
+        replaced = rng.choice(rows[hidden], len(ghost), replace=False)
+        canvas.add(box, BACKGROUND, ghost + sensor, np.full(len(ghost), 0.3), replaced)
+
+
+def _load_roof(canvas: Canvas, car: Floats, shape: Shape, rng: Generator) -> None:
+    """It is scanned on a lattice of its own, since the scan has no rays where they met the sky."""
+    sensor, caster = canvas.scene.sensor, RayCaster(shape.mesh)
+    centre = car[:3] + np.append(
+        rng.normal(0, 0.15, 2), (car[5] + shape.size_m[2]) / 2 - rng.uniform(0, 0.1)
+    )
+    box = np.array([*centre, *shape.size_m, car[6] + rng.normal(0, 0.1)], np.float32)
+    radius_m, (bearing, elevation, range_m) = (
+        float(np.hypot(box[3], box[4])) / 2,
+        _spherical(box[None, :3] - sensor),
+    )
+    rows, half_rad = canvas.wedge(box, radius_m), radius_m / range_m[0]
+    across = bearing[0] + np.arange(-half_rad, half_rad, _PULSE_GAP_RAD)
+    up = np.arange(
+        _TOP_BEAM_RAD - rng.random() * _BEAM_GAP_RAD, elevation[0] - 2 * half_rad, -_BEAM_GAP_RAD
+    )
+    if len(rows) and len(up):
+        lattice = directions_of(np.stack(np.meshgrid(across, up), -1).reshape(-1, 2))
+        hidden, _ = caster.intercept(box, sensor, canvas.xyz[rows], rng)
+        _, xyz = caster.intercept(box, sensor, sensor + 200 * lattice, rng)
+        canvas.add(box, BACKGROUND, xyz, _paint(xyz, rng), rows[hidden])
+
+
+def _paste(canvas: Canvas, cutout: _Cutout, number: int, rng: Generator) -> None:
     """Swing a real object round the sensor, and perhaps away, so that it shows the same side."""
     side = rng.choice([-1, 1])
     old_range_m, old_bearing = np.hypot(*cutout.box[:2]), np.arctan2(cutout.box[1], cutout.box[0])
@@ -152,7 +174,8 @@ def _paste(canvas: _Canvas, cutout: _Cutout, number: int, rng: Generator) -> Non
     # Further off, fewer beams cross it and fewer pulses of each.
     old_rays = _spherical(from_box_frame(local, cutout.box) - canvas.scene.sensor)
     on_beam = (old_rays[1] / (_BEAM_GAP_RAD * further) + rng.random()) % 1 < 1 / further
-    local = local[on_beam & (rng.random(len(local)) < 1 / further)]
+    kept = on_beam & (rng.random(len(local)) < 1 / further)
+    local, reflectance = local[kept], cutout.reflectance[kept]
     if len(local) < _MIN_POINTS:
         return
     xyz = from_box_frame(local * stretch * (1, side, 1), box).astype(np.float32)
@@ -169,7 +192,8 @@ def _paste(canvas: _Canvas, cutout: _Cutout, number: int, rng: Generator) -> Non
     np.minimum.at(nearest_m[1], ray[count:], ranges_m[count:])
     visible = ranges_m[:count] < nearest_m[1, ray[:count]] + 2.0
     if visible.sum() >= max(_MIN_POINTS, 0.25 * count):
-        canvas.add(box, number, xyz[visible], rows[ranges_m[count:] > nearest_m[0, ray[count:]]])
+        hidden = rows[ranges_m[count:] > nearest_m[0, ray[count:]]]
+        canvas.add(box, number, xyz[visible], reflectance[visible], hidden)
 
 
 def _spherical(rays: Floats) -> tuple[Floats, Floats, Floats]:

@@ -5,6 +5,16 @@ from dataclasses import dataclass, field
 from steadysight.fusion.config import ModelConfig
 
 STAGES = ("lidar", "camera", "refiners", "fusion", "calibration", "polish")
+HARDENING = (
+    "weather",
+    "sensor_dropout",
+    "objects",
+    "ghosts",
+    "adversarial_points",
+    "adversarial_image",
+    "distillation",
+    "noise_injection",
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,8 @@ class Recipe:
         }
     )
     batch: int = 16  # crops to a step, in each process
+    hardening: tuple[str, ...] = ()  # some of HARDENING
+    simulated: bool = True  # whether simulated road users are ray-cast into the scans
     learning_rate: float = 4e-3
     seed: int = 0
 

@@ -31,8 +31,8 @@ from steadysight.training.recipe import STAGES, Recipe
 from steadysight.training.refiner_stage import RefinerStage
 from steadysight.training.scenes import Scenes
 from steadysight.training.sources import check_samples, split_by_drive, training_samples
-from steadysight.training.stage import Stage
-from steadysight.training.start import starting_model
+from steadysight.training.stage import Stage, device_of
+from steadysight.training.start import parent_of, starting_model
 
 _PACE = {"lidar": 1.0, "camera": 0.5, "refiners": 0.75, "fusion": 0.4, "polish": 0.25}
 _FINE_TUNING_PACE = 0.25
@@ -93,21 +93,19 @@ class Run:
         return modules.get(name, self.model.refiners)
 
     def _stage(self, name: str) -> Stage:
-        model, batch = self.model, self.recipe.batch
+        model, batch, hardening = self.model, self.recipe.batch, self.recipe.hardening
         if name == "camera":
             pictures = Pictures(self.fit, self.segmented, model.config.classes)
-            return CameraStage(model.camera, pictures, model.config.image_hw[0], batch)
+            return CameraStage(model.camera, pictures, model.config.image_hw[0], batch, hardening)
         if name == "fusion":
-            return FusionStage(model, self._scenes(self.paired), batch)
+            return FusionStage(model, self._scenes(self.paired), batch, hardening)
         # Once the held-out drives have served for calibration, the refiners learn from them too.
-        paster = Paster(
-            self._scenes(self.fit + self.held_out * (name == "polish")), self.recipe.seed
-        )
-        return (
-            BevStage(model.bev, paster, batch)
-            if name == "lidar"
-            else RefinerStage(model, paster, batch)
-        )
+        scenes = self._scenes(self.fit + self.held_out * (name == "polish"))
+        paster = Paster(scenes, self.recipe.seed, hardening, self.recipe.simulated)
+        if name == "lidar":
+            return BevStage(model.bev, paster, batch)
+        teacher = parent_of(self.recipe.init) if "distillation" in hardening else None
+        return RefinerStage(model, paster, batch, teacher and teacher.to(device_of(model)))
 
     def _scenes(self, samples: Sequence[Sample]) -> Scenes:
         return Scenes(samples, self.model.config.classes)

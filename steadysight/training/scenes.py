@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 import torch
 from numpy.random import Generator
 
+from steadysight.corruptions.geometry import with_reflectance
 from steadysight.data.sample import Sample
 from steadysight.data.scans import read_scan
 from steadysight.lidar.levelling import fit_ground, level_boxes, level_points
@@ -27,6 +28,7 @@ _LOOKALIKES = {"van": "car", "person_sitting": "pedestrian"}
 @dataclass(frozen=True, eq=False)
 class Scene:
     xyz: Floats  # (N, 3) levelled
+    reflectance: Floats  # (N,) from 0 to 1; only weather reads it
     unlabelled: Bools  # (N,) nobody says what is there, so it is no example of background
     boxes: Floats  # (B, 7) levelled
     classes: Ints  # (B,) BACKGROUND for a thing of no class that we detect
@@ -35,6 +37,23 @@ class Scene:
     @property
     def sensor(self) -> Floats:
         return np.array([0, 0, -self.plane[2]], np.float32)
+
+    def where(self, kept: Bools) -> "Scene":
+        return replace(
+            self,
+            xyz=self.xyz[kept],
+            reflectance=self.reflectance[kept],
+            unlabelled=self.unlabelled[kept],
+        )
+
+    def pruned(self) -> "Scene":
+        """Without the boxes that have next to no points, which could only teach guessing."""
+        seen = [
+            points_inside(self.xyz[np.abs(self.xyz[:, 0] - box[0]) < box[3]], box, 0.05).sum() >= 2
+            for box in self.boxes
+        ]
+        kept = np.array(seen, bool)
+        return replace(self, boxes=self.boxes[kept], classes=self.classes[kept])
 
     def scan(self, device: torch.device) -> Scan:
         xyz, plane = (
@@ -61,8 +80,8 @@ def drive_weights(drives: Sequence[str]) -> Floats:
 def load_scene(sample: Sample, classes: Sequence[str]) -> Scene:
     assert sample.scan_path is not None
     calibration, labels = sample.calibration(), sample.labels()
-    xyz = read_scan(sample.scan_path)[:, :3]
-    xyz = xyz[np.isfinite(xyz).all(1)]
+    points = with_reflectance(read_scan(sample.scan_path))[0]
+    xyz = points[:, :3]
     pixels, depth_m = project_points(xyz, calibration.lidar_to_image)
     # KITTI labels only what the camera sees.
     seen = (depth_m > 0) & ((pixels >= 0) & (pixels < sample.image_hw()[::-1])).all(1)
@@ -76,9 +95,8 @@ def load_scene(sample: Sample, classes: Sequence[str]) -> Scene:
     plane = fit_ground(rows)
     xyz = level_points(rows, plane).T.contiguous().numpy()
     boxes = level_boxes(torch.from_numpy(labels.lidar_boxes(calibration)).float(), plane).numpy()
-    visible = points_inside(xyz, boxes, 0.1).sum(1) >= 2
     numbers = class_numbers(labels, classes)
-    return Scene(xyz, unlabelled.any(0), boxes[visible], numbers[visible], plane.numpy())
+    return Scene(xyz, points[seen, 3], unlabelled.any(0), boxes, numbers, plane.numpy()).pruned()
 
 
 class Scenes:

@@ -14,6 +14,7 @@ from steadysight.training.recipe import Recipe
 
 # Layers whose last rows belong to one class each, and how many rows that is.
 _ROWS_PER_CLASS = {"heat.conv": 4, "output": 1}
+_FIRST_NOISE = 0.25
 
 
 def parent_of(init: str | None) -> Model | None:
@@ -30,6 +31,9 @@ def starting_model(recipe: Recipe, with_camera: bool) -> Model:
     elif recipe.init is None and with_camera:
         weights = load_file(hf_hub_download(PRETRAINED, "model.safetensors"))
         model.camera.backbone.load_pretrained(weights)
+    for name, weight in model.refiners.named_parameters():
+        if name.endswith("noise") and "noise_injection" in recipe.hardening and not weight.any():
+            torch.nn.init.constant_(weight, _FIRST_NOISE)
     return model
 
 

@@ -202,3 +202,30 @@ def test_intervals_are_wilsons_until_drives_disagree():
     wilson = binomtest(12, 40).proportion_ci(method="wilson")
     assert rate_of(flags, ["one"] * 40)["interval"] == pytest.approx(list(wilson), abs=1e-3)
     assert rate_of(flags, ["a"] * 12 + ["b"] * 28)["interval"] == [0, 1]
+
+
+def test_conditions_are_scored_and_gated(audit, tmp_path):
+    (gate := tmp_path / "gate.json").write_text(
+        '{"conditions": {"mean_ap_lost": 0.9, "worst_ap_lost": 0}}'
+    )
+    status, document, _ = audit("--attacks", "conditions", "--quick", "--thresholds", gate)
+    assert status == 3 and [check["passed"] for check in document["gate"]] == [True, False]
+    coverage = document["conditions"]["coverage"]
+    assert [row["found"]["of"] for row in coverage["factors"]["class"].values()] == [8, 4, 2]
+    assert "range: over 50 m has 0 objects" in coverage["gaps"]
+    assert 'id="corruptions"' in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_consistency_needs_no_labels_and_names_what_changed(audit, dataset, tmp_path):
+    shutil.rmtree(dataset / "training" / "label_2")
+    (tmp_path / "diurnal.py").write_text(
+        "def detect(f): return [[9, 0, 0, 4, 2, 2, 0]], ['Car'], [float(f.image.mean() > 40)]"
+    )
+    assert audit("--detector", "diurnal:detect")[0] == 1
+    status, document, _ = audit(
+        "--detector", "diurnal:detect", "--attacks", "conditions", "--quick"
+    )
+    consistency = document["conditions"]["consistency"]
+    assert status == 0 and "retention" not in document["conditions"]
+    assert {kind for kind, share in consistency["kinds"].items() if share < 1} == {"night"}
+    assert [(row["kind"], row["lost"]) for row in consistency["worst_frames"]] == [("night", 1)] * 2

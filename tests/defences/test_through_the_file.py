@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 from steadysight import Detector, Frame, open_dataset
-from steadysight.defences.voting import MAX_CORRECTION, MAX_LOGIT_SHIFT
 from steadysight.scene.boxes import points_inside
 from steadysight.scene.overlap import footprint_intersection_m2
 from steadysight.simulation.mesh import Mesh, cuboid
 from steadysight.simulation.ray_casting import RayCaster
-from steadysight.simulation.sensors import lidar_scan
+from steadysight.simulation.sensors import Lidar
 from steadysight.simulation.spoofing import inject
 from steadysight.simulation.street import ROAD_Z_M, street
 
@@ -19,7 +18,8 @@ from steadysight.simulation.street import ROAD_Z_M, street
 def scan(road_users=(), extras=()):
     rng = np.random.default_rng(0)
     scene = street(list(road_users), rng)
-    return lidar_scan(RayCaster(Mesh.joined([scene.mesh, *extras])), rng, 45), scene.boxes
+    points = Lidar().scan(RayCaster(Mesh.joined([scene.mesh, *extras])), rng)
+    return points[np.abs(points[:, 1]) < points[:, 0]], scene.boxes
 
 
 def touching(boxes, x, y, side=1.0):
@@ -130,10 +130,8 @@ def test_no_image_moves_the_lidars_vote_or_the_result_past_its_bound(frame):
         assert [len(row) for row in rows] == [1] * len(rows)
         odds = result.scores / (1 - result.scores) * (1 - lidar.scores) / lidar.scores
         moved.append(np.abs(np.log(odds)).max())
-        assert np.linalg.norm((result.boxes - lidar.boxes)[:, :3], axis=1).max() < np.linalg.norm(
-            MAX_CORRECTION[:3]
-        )
-    assert 0 < max(moved) <= MAX_LOGIT_SHIFT + 0.01
+        assert np.linalg.norm((result.boxes - lidar.boxes)[:, :3], axis=1).max() < 0.01
+    assert 0 < max(moved) <= 0.41
 
 
 def test_the_files_dropout_samples_really_differ(frame):

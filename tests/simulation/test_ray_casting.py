@@ -5,7 +5,7 @@ from steadysight.scene.boxes import points_inside
 from steadysight.simulation.demo_frame import write_demo_frame
 from steadysight.simulation.mesh import cuboid
 from steadysight.simulation.ray_casting import RayCaster
-from steadysight.simulation.sensors import lidar_scan
+from steadysight.simulation.sensors import Lidar
 from steadysight.simulation.shapes import MAKERS
 
 
@@ -27,7 +27,7 @@ def test_shapes_lie_in_their_labels(kind):
     for _ in range(10):
         shape = MAKERS[kind](rng)
         box = np.array([10, 1, -1, *shape.size_m, rng.uniform(0, 6)])
-        xyz = lidar_scan(RayCaster(shape.mesh.placed(box)), rng, 25)[:, :3]
+        xyz = Lidar().scan(RayCaster(shape.mesh.placed(box)), rng)[:, :3]
         assert len(xyz) > 20
         assert points_inside(xyz, box, 0.12).mean() > 0.98
 

@@ -1,0 +1,1 @@
+"""Bad weather and sensor faults, applied to recorded frames."""
