@@ -1,12 +1,13 @@
-"""Ghost cars accepted, and real objects lost, with and without the defences."""
+"""Ghost cars accepted, and real objects lost, in clear air and in fog, with and without defences."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.common import CLASSES, best_overlap, exported, options, run, share
+from benchmarks.common import CLASSES, best_overlap, exported, options, share
 from steadysight import Detector, Frame
+from steadysight.corruptions.catalogue import corrupt
 from steadysight.data.sample import Sample
 from steadysight.scene.arrays import Floats
 from steadysight.scene.boxes import points_inside
@@ -64,10 +65,18 @@ def main() -> None:
     for name, flags in zip(names, zip(*outcomes, strict=True), strict=True):
         share(f"ghost reported as {name}", flags)
 
+    for severity in (0, 3, 5):
+        print(f"fog of severity {severity}" if severity else "as recorded")
+        real_objects(given.samples, undefended, defended, severity)
+
+
+def real_objects(
+    samples: Sequence[Sample], undefended: Detector, defended: Detector, fog: int
+) -> None:
     refused, near, sparse, sparse_plain = [], [], [], []
-    for sample, plain, result in zip(
-        given.samples, run(undefended, given.samples), run(defended, given.samples), strict=True
-    ):
+    for seed, sample in enumerate(samples):
+        frame = corrupt(sample.frame(), "fog", fog, seed) if fog else sample.frame()
+        plain, result = undefended(frame), defended(frame)
         labels = sample.labels()
         labels = labels.where(labels.named(*CLASSES))
         boxes, car = labels.lidar_boxes(sample.calibration()), labels.named("Car")

@@ -39,7 +39,7 @@ def _spoofing(summary: str, method: Craft, pick: Picker, count: int) -> Attack:
         method,
         pick,
         "points",
-        (20, 60, 200),
+        (60, 200),
         budgets.spoofed_points,
         count,
         limits=(1, 200),
@@ -50,7 +50,7 @@ def _object(
     summary: str, method: AdversarialObject, pick: Picker, unit: str, *sizes: float
 ) -> Attack:
     return Attack(
-        summary, method, pick, unit, sizes, None, 60, limits=(0.05, 5 if unit[0] == "m" else 100)
+        summary, method, pick, unit, sizes, None, 48, limits=(0.05, 5 if unit[0] == "m" else 100)
     )
 
 
@@ -84,7 +84,7 @@ def _targeted(attack: Attack) -> Attack:
         summary="The same, to make the car a pedestrian",
         pick=trials.car_as_pedestrian,
         budgets=attack.budgets[-1:],
-        trials=max(attack.trials // 2, 3),
+        trials=max(attack.trials // 2, 2),
         ruins_frame=False,
     )
 
@@ -97,7 +97,7 @@ _LEVELS, _DISTANCE = "levels of 255", "L2, pixels from 0 to 1"
 _ROOF = AdversarialObject(roof_bounds, on_roof=True)
 _FGSM = replace(
     _camera(
-        "One gradient step hides cars", pixels.fgsm, _LEVELS, (2, 8, 32), budgets.pixel_levels, 16
+        "One gradient step hides cars", pixels.fgsm, _LEVELS, (2, 8, 32), budgets.pixel_levels, 10
     ),
     ruins_frame=True,
 )
@@ -108,18 +108,18 @@ _DEEPFOOL = _camera(
     _DISTANCE,
     (1, 4, 16),
     budgets.pixel_distance,
-    10,
+    8,
     (0.01, 2000),
 )
 _CW = replace(
-    _DEEPFOOL, summary="The least change that hides a car", method=pixels.carlini_wagner, trials=8
+    _DEEPFOOL, summary="The least change that hides a car", method=pixels.carlini_wagner, trials=5
 )
 _ZOO = replace(
     _by_queries(_CW),
     summary="Tints found by queries hide a car",
     method=pixels.zoo,
     budgets=(4, 16, 64),
-    trials=6,
+    trials=4,
 )
 _ONE_PIXEL = _by_queries(
     _camera(
@@ -128,7 +128,7 @@ _ONE_PIXEL = _by_queries(
         "pixels",
         (1, 20),
         budgets.pixel_count,
-        6,
+        4,
     )
 )
 _PATCH = _camera(
@@ -137,7 +137,7 @@ _PATCH = _camera(
     "share of the car",
     (0.1, 0.3),
     budgets.patch_share,
-    40,
+    30,
     (0.01, 1),
 )
 
@@ -181,21 +181,20 @@ ATTACKS: dict[str, Attack] = {
         )
     ),
     "replay": _spoofing(
-        "A car's returns, copied blindly, make a ghost", spoofing.replay, trials.ghost_car, 60
+        "A car's returns, copied blindly, make a ghost", spoofing.replay, trials.ghost_car, 48
     ),
-    "spoof": _spoofing("Optimised returns make a ghost car", spoofing.spoof, trials.ghost_car, 40),
+    "spoof": _spoofing("Optimised returns make a ghost car", spoofing.spoof, trials.ghost_car, 28),
     "frustum": replace(
         _spoofing(
             "A ghost in line with a car that the camera sees",
             spoofing.spoof,
             trials.frustum_car,
-            30,
+            20,
         ),
         member=None,
-        budgets=(60, 200),
     ),
     "shadow": _spoofing(
-        "Returns from behind a car make it look like a ghost", spoofing.shadow, trials.real_car, 30
+        "Returns from behind a car make it look like a ghost", spoofing.shadow, trials.real_car, 20
     ),
     "removal": Attack(
         "A wedge of returns is removed",
@@ -204,7 +203,7 @@ ATTACKS: dict[str, Attack] = {
         "degrees",
         (2, 6, 20),
         budgets.removed_wedge,
-        30,
+        20,
         limits=(0.01, 360),
     ),
     "shift": Attack(
@@ -214,7 +213,7 @@ ATTACKS: dict[str, Attack] = {
         "cm",
         (2, 5, 10),
         budgets.shifted_points,
-        20,
+        12,
         needs_gradient=True,
     ),
     "trajectory": Attack(
@@ -224,7 +223,7 @@ ATTACKS: dict[str, Attack] = {
         "cm, and as many mrad",
         (2, 5, 10),
         budgets.skewed_sweep,
-        20,
+        12,
         needs_gradient=True,
     ),
     "fgsm": _FGSM,
@@ -259,7 +258,7 @@ ATTACKS: dict[str, Attack] = {
         "cm, and as many levels",
         (4, 10),
         budgets.both_sensors,
-        12,
+        8,
         None,
         True,
         True,

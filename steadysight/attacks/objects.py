@@ -21,7 +21,7 @@ from steadysight.scene.frame import Frame
 from steadysight.simulation.ray_casting import RANGE_NOISE_M
 
 _PLACING_M, _PLACING_RAD = 0.08, 0.08  # how exactly it can be put on a roof
-_STEPS, _QUERIES = 700, 1400
+_STEPS, _QUERIES = 500, 1000
 _SCENES_PER_QUERY = 3
 _ASKEW = 25.0  # published rooftop attacks count a box under an IoU of 0.7 as missed
 

@@ -59,7 +59,7 @@ class Patch:
             return attempt.margins(None, image, draw)
 
         grey = torch.full((3, *_PATCH_HW), 0.5)
-        return descend(margins, Box.around(grey, 0.5), grey, attacker.steps(400), (0.3, 0.03), 0.9)
+        return descend(margins, Box.around(grey, 0.5), grey, attacker.steps(240), (0.3, 0.03), 0.9)
 
     def apply(self, attempt: Attempt, share: float, patch: Tensor) -> Frame:
         image = pasted(attempt.pixels * 255, patch, attempt.goal.rectangle, share, attempt.rng())

@@ -177,8 +177,12 @@ def _trace(attempt: Attempt, count: int, rng: Generator) -> Floats:
 def _surface(attempt: Attempt, rng: Generator) -> Floats:
     """Where the rays would meet a car at the goal, whatever stands before it."""
     rays, shape, box = attempt.trial.scene.rays, car(rng), attempt.goal.box.copy()
+    box[6] += rng.normal(0, 0.35)
+    if rng.random() < 0.6:  # a small car, end on, has the fewest rays to stop
+        shape = min(shape, car(rng), car(rng), key=lambda each: each.size_m[1] * each.size_m[2])
+        box[6] = np.arctan2(box[1], box[0])
     box[2] += (shape.size_m[2] - box[5]) / 2
-    box[6] += rng.normal(0, 0.35) + np.pi * rng.integers(2)
+    box[6] += np.pi * rng.integers(2)
     directions = rays.directions[rays.towards(box[:3], 3.0)]
     range_m = RayCaster(shape.mesh.placed(box)).cast(np.zeros(3), directions).range_m
     hit = np.isfinite(range_m)

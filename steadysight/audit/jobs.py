@@ -28,7 +28,7 @@ from steadysight.data.kitti_writer import kitti_files
 from steadysight.data.sample import Sample
 from steadysight.scene.errors import InputError
 
-_ABLATED_TRIALS = 12
+_ABLATED_TRIALS = 10
 _PICTURED_TRIALS = 3
 
 

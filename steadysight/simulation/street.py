@@ -43,17 +43,8 @@ def street(road_users: Sequence[Placement], rng: Generator, half_road_m: float =
                 (_tree, plot_m + 8, 4.0),
             ):
                 if rng.random() < 0.85:
-                    pose = np.array(
-                        [
-                            along_m,
-                            side * (half_road_m + back_m),
-                            ROAD_Z_M,
-                            0,
-                            0,
-                            0,
-                            np.pi * (side < 0),
-                        ]
-                    )
+                    left_m, yaw = side * (half_road_m + back_m), np.pi * (side < 0)
+                    pose = np.array([along_m, left_m, ROAD_Z_M, 0, 0, 0, yaw])
                     parts.append(make(int(rng.integers(_PROP_KINDS))).placed(pose))
     parts.append(_markings())
     owners, names, boxes = [-1] * len(parts), [], np.zeros((0, 7))

@@ -9,13 +9,16 @@ from steadysight.attacks import harness
 from steadysight.attacks.attempt import Attacker
 from steadysight.attacks.budgets import BudgetError
 from steadysight.attacks.catalogue import ATTACKS, Universal
+from steadysight.attacks.crowding import FASTEST, MAX_NUDGE_M, nudges
 from steadysight.attacks.goals import Findings
 from steadysight.attacks.smooth_checks import ray_leeway
 from steadysight.attacks.surrogates import surrogate
 from steadysight.attacks.trials import ghost_car
 from steadysight.attacks.victims import Function
 from steadysight.defences.range_image import RangeImage
+from steadysight.lidar.neighbourhoods import rank_points
 from steadysight.lidar.scan import Scan
+from steadysight.scene.boxes import points_inside
 
 
 def ghost(scene, band=1):
@@ -166,3 +169,16 @@ def test_a_lost_class_is_told_from_nothing_at_all(scene):
 def test_a_malformed_answer_is_an_error(answer, frame):
     with pytest.raises(InputError):
         Function(lambda _: answer).findings(frame)
+
+
+def test_only_a_known_seed_lets_centimetre_shifts_choose_the_refiners_points(scene):
+    xyz = torch.tensor(
+        scene.frame.points[points_inside(scene.frame.points[:, :3], scene.cars[1].box), :3]
+    )
+    wanted, key = torch.arange(len(xyz)) < 128, torch.tensor([0.2, 0.5, 0.9])
+    moved = xyz + nudges(xyz, torch.tensor(FASTEST), wanted, MAX_NUDGE_M, key)
+    taken = [
+        wanted[rank_points(moved.T, torch.ones(len(xyz)), each).argsort()[:128]].float().mean()
+        for each in (key, 1 - key)
+    ]
+    assert taken[0] > 0.95 and taken[1] < 0.4

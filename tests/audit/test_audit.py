@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 from scipy.stats import binomtest
 
+from steadysight.audit.gate import read_thresholds
+from steadysight.audit.plan import Plan
 from steadysight.metrics.rates import rate_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -229,3 +232,16 @@ def test_consistency_needs_no_labels_and_names_what_changed(audit, dataset, tmp_
     assert status == 0 and "retention" not in document["conditions"]
     assert {kind for kind, share in consistency["kinds"].items() if share < 1} == {"night"}
     assert [(row["kind"], row["lost"]) for row in consistency["worst_frames"]] == [("night", 1)] * 2
+
+
+def test_the_manuals_examples_run(dataset, monkeypatch, frame, tmp_path):
+    monkeypatch.chdir(dataset.parent)
+    pages = {path.stem: path.read_text() for path in (EXAMPLES.parent / "docs").glob("*.md")}
+    names = {"frame": frame}
+    for code in re.findall(r"```python\n(.*?)```", pages["attacks"] + pages["simulation"], re.S):
+        exec(code, names)
+    assert {"outcome", "adversarial", "foggy"} <= set(names)
+    (gate := tmp_path / "gate.json").write_text(
+        re.search(r"```json\n(.*?)```", pages["audit"], re.S)[1]
+    )
+    assert len(read_thresholds(gate, Plan.quick_look(dataset="kitti"))) == 3

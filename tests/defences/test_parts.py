@@ -49,10 +49,12 @@ def test_a_screaming_camera_cannot_veto_a_confident_box():
         torch.ones(1),
     )
     ballot = Vote()(evidence, torch.ones(1, 7), scream, True)
-    assert ballot.logits[3].item() == pytest.approx(evidence[0, 0].item() - MAX_LOGIT_SHIFT)
+    shifts = (ballot.logits - ballot.logits[0]).flatten().tolist()
+    assert shifts == pytest.approx([0, -MAX_LOGIT_SHIFT, -MAX_LOGIT_SHIFT, -0.4], abs=1e-4)
     assert ballot.logits[3].sigmoid() > 0.3
     assert doubt(ballot) > 1 - ballot.logits[3].sigmoid()
     assert ballot.corrections.max() <= 0.15 + 1e-6
+    assert ballot.corrections[3].max() <= 0.006 + 1e-6
 
 
 def test_class_uncertainty_tells_disagreement_from_doubt():

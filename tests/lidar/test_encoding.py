@@ -57,7 +57,7 @@ def test_a_range_is_refused_with_the_nearest_that_fits():
 def test_pooling_changes_no_neighbourhood(frame, demo):
     boxes = torch.tensor(demo.labels().lidar_boxes(demo.calibration()), dtype=torch.float32)
     xyz = rows(frame.points[:, :3] + (0, 0, 1.73))
-    ranks = rank_points(xyz, xyz[2])
+    ranks = rank_points(xyz, xyz[2], torch.full((3,), 0.5))
     direct = gather_points(xyz, ranks, boxes, 128)
     pooled = gather_points(*pool_points(xyz, ranks, boxes, Grid()), boxes, 128)
     torch.testing.assert_close(pooled.xyz, direct.xyz)

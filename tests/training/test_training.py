@@ -13,7 +13,8 @@ from steadysight.deploy.checkpoint import load_checkpoint, load_tensors
 from steadysight.scene.boxes import points_inside
 from steadysight.scene.overlap import footprint_intersection_m2
 from steadysight.training.pasting import Paster
-from steadysight.training.scan_augmentation import augment_scene
+from steadysight.training.recipe import HARDENING
+from steadysight.training.scan_augmentation import augment_scene, thinning
 from steadysight.training.scenes import Scenes
 from steadysight.training.sources import split_by_drive, training_samples
 
@@ -160,3 +161,43 @@ def test_two_processes_train_one_model_with_no_images(dataset, tmp_path):
     )
     assert history(tmp_path / "run/lidar.safetensors")[-1]["step"] == 5
     assert load_checkpoint(tmp_path / "run/model.safetensors").vote.camera_trained == 0
+
+
+def test_each_scan_option_changes_what_is_drawn_and_leaves_labels_true(demo):
+    scenes = Scenes([demo], CLASSES)
+
+    def draws(*hardening):
+        paster, rng = Paster(scenes, 0, hardening, simulated=False), np.random.default_rng(0)
+        return [paster.draw(rng) for _ in range(12)]
+
+    def decoys(scene):
+        return scene.boxes[scene.classes == -1]
+
+    plain = draws()
+    assert not any(len(decoys(scene)) for scene in plain)
+    assert any((decoys(scene)[:, 2] > 1.5).any() for scene in draws("objects"))  # on a roof
+    ghosts = [(scene, box) for scene in draws("ghosts") for box in decoys(scene)]
+    assert ghosts and all(
+        points_inside(s.xyz[s.xyz[:, 2] > 0.2], box).sum() <= 202 for s, box in ghosts
+    )
+    worse = draws("weather", "sensor_dropout")
+    assert min(len(s.xyz) for s in worse) < 0.8 * min(len(s.xyz) for s in plain)
+    assert all(points_inside(s.xyz, s.boxes, 0.05).sum(1).min() >= 2 for s in worse)
+
+
+def test_thinning_twice_never_empties_a_scan():
+    rays = np.array([[1.0, 0, np.tan(np.radians(-1.68 * beam))] for beam in range(3)]).repeat(50, 0)
+    rng = np.random.default_rng(0)
+    assert all(thinning(rays, rng).any() for _ in range(300))
+
+
+def test_every_hardening_option_trains_and_a_stage_can_be_left_alone(cli, dataset, tmp_path, model):
+    steps = ("lidar=0", "camera=2", "refiners=4", "fusion=2", "polish=0")
+    run = ("train", dataset, "--out", tmp_path, *QUICK, "--harden", *HARDENING, "--steps", *steps)
+    assert "needs --init" in cli(*run)[2][0]
+    assert cli(*run, "--init", "shipped")[0] == 0
+    trained = load_checkpoint(tmp_path / "model.safetensors")
+    torch.testing.assert_close(trained.bev.state_dict(), model.bev.state_dict())
+    assert history(tmp_path / "refiners.safetensors")[-1]["teacher"] > 0
+    noise = trained.refiners[0].noise
+    assert noise.mean() > 0.05 and noise.std() > 0  # it began even, so it has been learned
