@@ -1,4 +1,4 @@
-"""Ghost cars accepted, and real objects lost, in clear air and in fog, with and without defences."""
+"""Ghost cars accepted, and real objects lost, also in fog, with and without the defences."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

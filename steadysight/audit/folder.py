@@ -32,9 +32,15 @@ def claim(plan: Plan, folder: Path) -> None:
             )
         write_json(path, wanted)
     elif read_json(path) != json.loads(json.dumps(wanted)):
-        raise InputError(
-            f"{folder} holds an audit with other settings, weights or frames; choose another --out"
-        )
+        saved_plan(folder)
+        if any((folder / "work" / name).exists() for name in ("designs", "trials", "conditions")):
+            raise InputError(
+                f"{folder} holds an audit with other settings, weights or frames; "
+                "choose another --out"
+            )
+        # That one failed before it had any result, so the corrected command may take its place.
+        shutil.rmtree(folder / "work", ignore_errors=True)
+        write_json(path, wanted)
     elif (
         plan.detector
         and (folder / "audit.json").exists()
@@ -48,7 +54,11 @@ def claim(plan: Plan, folder: Path) -> None:
 
 def saved_plan(folder: Path) -> Plan:
     saved = read_json(folder / "plan.json")
-    if not isinstance(saved, dict) or saved.get("format_version") != FORMAT_VERSION:
+    if (
+        not isinstance(saved, dict)
+        or saved.get("format_version") != FORMAT_VERSION
+        or "plan" not in saved
+    ):
         raise InputError(f"{folder}: not an audit of format {FORMAT_VERSION}")
     return Plan.from_dict(saved["plan"])
 
