@@ -34,7 +34,7 @@ def write_demo_frame(folder: Path) -> None:
     points = Lidar().scan(world, rng)
     points = points[np.abs(points[:, 1]) < 0.9 * points[:, 0]]
     source = scene.boxes[0]
-    ghost, _ = ghost_of(points[:, :3], source, np.array([7.5, 0.0, source[2]]), rng)
+    ghost, _ = ghost_of(points[:, :3], source, np.array([19.0, 0.5, source[2]]), rng)
     frame = Frame(inject(points, ghost), photograph(world, CAMERA, KITTI_IMAGE_HW), CAMERA)
     count = len(scene.names)
     labels = Objects.in_view(

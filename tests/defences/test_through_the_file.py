@@ -31,13 +31,13 @@ def touching(boxes, x, y, side=1.0):
 def test_the_ghost_is_rejected_and_stays_an_obstacle(detector, frame):
     result = detector(frame)
     assert [(r.label, r.reason) for r in result.rejected] == [("Car", "rays_pass_through")]
-    assert touching(result.rejected[0].box[None], 7.5, 0)
-    assert not touching(result.boxes, 7.5, 0)
-    assert touching(result.obstacles, 7.5, 0, 4)
+    assert touching(result.rejected[0].box[None], 19, 0.5)
+    assert not touching(result.boxes, 19, 0.5)
+    assert touching(result.obstacles, 19, 0.5, 4)
 
 
 @pytest.mark.parametrize("yaw", [0, 0.8, 1.57, 3.14])
-def test_a_real_car_in_the_ghosts_place_is_accepted_and_is_no_obstacle(detector, yaw):
+def test_a_real_car_close_ahead_is_accepted_and_is_no_obstacle(detector, yaw):
     result = detector(Frame(scan([("Car", 7.5, 0, yaw)])[0]))
     assert (touching(result.boxes, 7.5, 0), result.rejected) == (1, ())
     assert not touching(result.obstacles, 7.5, 0, 5)

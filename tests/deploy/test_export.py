@@ -103,7 +103,7 @@ def test_without_defences_the_ghost_gets_through(cli, tmp_path, frame):
     assert cli("export", "--out", path, "--without", "all")[0] == 0
     results = [Detector(path, min_score=0.1, seed=seed)(frame) for seed in (0, 1)]
     np.testing.assert_array_equal(results[0].boxes, results[1].boxes)
-    assert (np.hypot(results[0].boxes[:, 0] - 7.5, results[0].boxes[:, 1]) < 1.5).any()
+    assert (np.hypot(results[0].boxes[:, 0] - 19, results[0].boxes[:, 1]) < 1.5).any()
     assert (results[0].rejected, len(results[0].obstacles), results[0].health.ray_checks) == (
         (),
         0,

@@ -168,7 +168,7 @@ def test_each_scan_option_changes_what_is_drawn_and_leaves_labels_true(demo):
 
     def draws(*hardening):
         paster, rng = Paster(scenes, 0, hardening, simulated=False), np.random.default_rng(0)
-        return [paster.draw(rng) for _ in range(12)]
+        return [paster.draw(rng) for _ in range(40)]
 
     def decoys(scene):
         return scene.boxes[scene.classes == -1]
