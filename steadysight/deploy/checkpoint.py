@@ -42,5 +42,7 @@ def load_checkpoint(path: Path) -> Model:
     if "config" not in metadata:
         raise InputError(f"{path}: one stage of a run, not a whole model; use model.safetensors")
     model = Model(ModelConfig.from_dict(json.loads(metadata["config"])))
+    if odd := sorted(tensors.keys() ^ model.state_dict().keys()):
+        raise InputError(f"{path}: its tensors are not this model's, from {odd[0]} on")
     model.load_state_dict(tensors)
     return model.eval()

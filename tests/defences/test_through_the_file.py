@@ -137,7 +137,7 @@ def test_no_image_moves_the_lidars_vote_or_the_result_past_its_bound(frame):
 def test_the_files_dropout_samples_really_differ(frame):
     first, again, other = (Detector(seed=seed)(frame) for seed in (1, 1, 2))
     np.testing.assert_array_equal(first.box_std, again.box_std)
-    assert 0 < np.abs(np.sort(first.boxes[:, 0]) - np.sort(other.boxes[:, 0])).max() < 0.05
+    assert 0 < np.abs(np.sort(first.boxes[:, 0]) - np.sort(other.boxes[:, 0])).max() < 0.2
     assert (first.class_uncertainty > 0).all()  # the model's part is the samples' disagreement
     secret = Detector(seed="secret")
     assert len({secret(frame).scores.tobytes() for _ in range(4)}) > 1

@@ -102,7 +102,8 @@ def test_without_defences_the_ghost_gets_through(cli, tmp_path, frame):
     path = tmp_path / "m.onnx"
     assert cli("export", "--out", path, "--without", "all")[0] == 0
     results = [Detector(path, min_score=0.1, seed=seed)(frame) for seed in (0, 1)]
-    np.testing.assert_array_equal(results[0].boxes, results[1].boxes)
+    np.testing.assert_array_equal(results[0].camera.boxes, results[1].camera.boxes)
+    assert results[0].class_uncertainty[:, 0].max() < 1e-5  # one sample cannot disagree
     assert (np.hypot(results[0].boxes[:, 0] - 19, results[0].boxes[:, 1]) < 1.5).any()
     assert (results[0].rejected, len(results[0].obstacles), results[0].health.ray_checks) == (
         (),
