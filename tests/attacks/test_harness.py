@@ -134,11 +134,16 @@ def test_white_box_is_at_least_as_strong_as_queries(attempt, undefended):
 
 
 def test_adaptive_spoofing_gets_further_than_blind(attempt, defended, undefended, scene):
-    goal = ghost(scene)
-    judge = attempt(defended, goal)
-    blind = harness.attacked(ATTACKS["spoof"], attempt(undefended, goal), 200)
-    assert goal.judge(undefended.findings(blind), 0.3).success
-    assert margin(judge, harness.attacked(ATTACKS["spoof"], judge, 200)) < margin(judge, blind)
+    wins = np.zeros(3, int)
+    for seed in range(4):
+        goal = ghost_car(scene, 2, np.random.default_rng(seed))
+        blind, adaptive = (
+            harness.attacked(ATTACKS["spoof"], attempt(victim, goal), 200)
+            for victim in (undefended, defended)
+        )
+        pairs = (undefended, blind), (defended, blind), (defended, adaptive)
+        wins += [goal.judge(victim.findings(frame), 0.3).success for victim, frame in pairs]
+    assert wins[0] == 4 and wins[1] < wins[2], wins
 
 
 def test_a_lost_class_is_told_from_nothing_at_all(scene):
