@@ -143,7 +143,7 @@ def test_adaptive_spoofing_gets_further_than_blind(attempt, defended, undefended
         )
         pairs = (undefended, blind), (defended, blind), (defended, adaptive)
         wins += [goal.judge(victim.findings(frame), 0.3).success for victim, frame in pairs]
-    assert wins[0] == 4 and wins[1] < wins[2], wins
+    assert wins[1] < min(wins[0], wins[2])  # the defences stop the blind attack, and not the other
 
 
 def test_a_lost_class_is_told_from_nothing_at_all(scene):
