@@ -52,7 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         if error.name not in _OPTIONAL:
             raise
-        extra = "train" if options.command == "train" else "attacks"
+        extra = "train" if options.command in ("train", "export") else "attacks"
         extra = "ray" if error.name == "ray" else extra
         print(
             f"error: {options.command} needs {error.name}; "

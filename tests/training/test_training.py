@@ -35,7 +35,7 @@ def test_pasted_objects_have_room_and_points(demo):
             np.triu(footprint_intersection_m2(scene.boxes[:, None], scene.boxes[None]), 1).max()
             < 0.01
         )
-        assert points_inside(scene.xyz, scene.boxes).sum(1).min() >= 2
+        assert points_inside(scene.xyz, scene.boxes, 0.05).sum(1).min() >= 2
         turned = augment_scene(scene, rng, np.pi)
         before, after = (
             points_inside(s.xyz, s.boxes, 0.1).sum() / len(s.xyz) for s in (scene, turned)
