@@ -53,7 +53,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from steadysight.corruptions.catalogue import corrupt
     from steadysight.simulation.insertion import insert
     from steadysight.simulation.scenes import simulate
     from steadysight.simulation.sensors import Lidar
@@ -92,6 +91,8 @@ def run(options: argparse.Namespace) -> int:
         else:
             frame, labels = simulate(rng, lidar)
         if options.corruption:
+            from steadysight.corruptions.catalogue import corrupt  # it loads torch, which is slow
+
             frame = corrupt(frame, options.corruption, options.severity, int(rng.integers(2**31)))
         write_files(options.out / "training", kitti_files(f"{number:06}", frame, labels))
 

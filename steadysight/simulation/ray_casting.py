@@ -11,6 +11,7 @@ from steadysight.scene.boxes import to_box_frame, turn
 from steadysight.simulation.mesh import Mesh
 
 RANGE_NOISE_M = 0.015
+_MANY_RAYS = 40_000
 
 
 class Hits(NamedTuple):
@@ -33,7 +34,8 @@ class RayCaster:
         """Rays from a (3,) origin, or from (N, 3) of them, along (N, 3) unit directions."""
         rays = np.empty((len(directions), 6), np.float32)
         rays[:, :3], rays[:, 3:] = origin, directions
-        hits = self._scene.cast_rays(open3d.core.Tensor.from_numpy(rays), nthreads=1)
+        threads = 0 if len(rays) > _MANY_RAYS else 1  # 0 is every core
+        hits = self._scene.cast_rays(open3d.core.Tensor.from_numpy(rays), nthreads=threads)
         range_m = hits["t_hit"].numpy()
         triangle = np.where(np.isfinite(range_m), hits["primitive_ids"].numpy(), 0)
         return Hits(range_m, triangle, hits["primitive_uvs"].numpy())
