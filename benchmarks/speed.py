@@ -13,10 +13,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.common import exported, options
-from benchmarks.pointpillars import CANVAS, baseline_onnx
 from steadysight import Detector, open_dataset
 from steadysight.deploy import shipped
 from steadysight.deploy.runtime import Runtime
+from steadysight.deploy.timing import CANVAS, taking_turns
 
 _THREADS, _ROUNDS = 2, 8
 _REPORT_MEMORY = """
@@ -25,20 +25,6 @@ from steadysight.cli.main import main
 assert main(sys.argv[1:]) == 0
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
-
-
-def median_ms(jobs: dict[str, list[Callable[[], object]]]) -> dict[str, float]:
-    """Jobs take turns, so that a busy moment falls on all of them alike."""
-    times: dict[str, list[float]] = {name: [] for name in jobs}
-    for _ in range(_ROUNDS):
-        for name, calls in jobs.items():
-            time.sleep(0.2)  # the last session's threads spin for a while after it
-            calls[0]()
-            for call in calls:
-                start = time.perf_counter()
-                call()
-                times[name].append(time.perf_counter() - start)
-    return {name: float(np.median(each) * 1000) for name, each in times.items()}
 
 
 def command(name: str, *arguments: object) -> None:
@@ -54,7 +40,7 @@ def main() -> None:
     full = [sample.frame() for sample in open_dataset(given.data / "kitti_full")]
     defended = Detector(exported(given.checkpoint), "cpu", _THREADS)
     undefended = Detector(exported(given.checkpoint, "--without", "all"), "cpu", _THREADS)
-    baseline = Runtime(baseline_onnx(), "cpu", _THREADS)
+    baseline = Runtime(shipped.POINTPILLARS["cpu"], _THREADS)
     canvas = np.random.default_rng(0).random(CANVAS, np.float32)
     jobs: dict[str, list[Callable[[], object]]] = {
         "PointPillars": [partial(baseline, {"canvas": canvas})] * 4
@@ -69,7 +55,7 @@ def main() -> None:
     jobs[f"defended, {len(dense):,} points"] = [partial(defended, replace(full[0], points=dense))]
     large = np.zeros((3000, 4000, 3), np.uint8)
     jobs["defended, 12 megapixels"] = [partial(defended, replace(cropped[0], image=large))]
-    times = median_ms(jobs)
+    times = {name: np.median(each) for name, each in taking_turns(jobs, _ROUNDS).items()}
     for name, milliseconds in times.items():
         print(f"{name}: {milliseconds:.1f} ms, {times['PointPillars'] / milliseconds:.1f}x")
 

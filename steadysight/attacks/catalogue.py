@@ -8,6 +8,7 @@ from steadysight.attacks import budgets, pixels, spoofing, sweep, trials
 from steadysight.attacks.attempt import Attempt
 from steadysight.attacks.objects import AdversarialObject, class_bounds, road_bounds, roof_bounds
 from steadysight.attacks.patches import Patch
+from steadysight.attacks.surrogates import transferred
 from steadysight.attacks.trials import Picker, Trial
 from steadysight.scene.errors import InputError
 from steadysight.scene.frame import Frame
@@ -246,6 +247,18 @@ ATTACKS: dict[str, Attack] = {
         method=pixels.transfer,
         budgets=(8, 16),
         needs_gradient=False,
+    ),
+    "transfer-spoof": _spoofing(
+        "A ghost made on other models", transferred(spoofing.spoof), trials.ghost_car, 12
+    ),
+    "transfer-shift": Attack(
+        "Shifts of points made on other models hide a car",
+        transferred(sweep.shift_points),
+        trials.real_car,
+        "cm",
+        (10,),
+        budgets.shifted_points,
+        12,
     ),
     "patch-vanish": _PATCH,
     "patch-appear": replace(

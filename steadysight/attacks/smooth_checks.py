@@ -23,7 +23,9 @@ def survival(scan: Scan, rays: RangeImage, removed: Tensor) -> Tensor:
     """(N,) 1 for a point that purification keeps; for another, more as it nears its neighbours."""
     rows = removed.nonzero()[:_MAX_LONELY, 0]
     places = _positions(scan, rays)[0].T / removed.new_tensor(_NEIGHBOUR_REACH)
-    company = (-(places[rows, None] - places[rays.index > 0]).square().sum(2) / 2).exp().sum(1) - 1
+    company = (-(places[rows, None] - places[rays.in_view > 0]).square().sum(2) / 2).exp().sum(
+        1
+    ) - 1
     return torch.ones_like(removed).index_put((rows,), (company - 2).sigmoid())
 
 
@@ -35,7 +37,7 @@ def ray_leeway(boxes: Tensor, scan: Scan, rays: RangeImage) -> Tensor:
     shares = ray_shares(boxes.detach(), rays)
     if boxes.requires_grad or scan.sensor_xyz.requires_grad:
         probes = probes_of(boxes)
-        position, range_m = (part[..., rays.index > 0] for part in _positions(scan, rays))
+        position, range_m = (part[..., rays.in_view > 0] for part in _positions(scan, rays))
         aims = rays.locate(probes.directions.flatten(1), torch.ones(probes.inside.numel()))[:2]
         aims = aims.reshape(2, len(boxes), -1)
         low, high = aims.amin(2, keepdim=True), aims.amax(2, keepdim=True)

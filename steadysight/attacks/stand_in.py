@@ -107,7 +107,7 @@ class StandIn:
 
     def _lidar(self, points: Tensor, seed: int) -> _Lidar:
         model, voxels = self.model, Voxels.of(self.grid)
-        scan = Scan.levelled(points[:, :3].T)
+        scan = Scan.levelled(points[:, :3].T, model.config.grid.all_round)
         checked = bool(origin_is_known(scan.plane, torch.eye(4)))
         purifying = checked and model.defences.point_purification
         checking = checked and model.defences.ray_geometry
@@ -136,6 +136,7 @@ class StandIn:
                     scan.sensor_xyz[:, rows],
                     xyz[2, :-wanted],
                     model.sampling_key(torch.tensor([seed])),
+                    model.config.grid.all_round,
                 ),
                 torch.ones(wanted),
             ]

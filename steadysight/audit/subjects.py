@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from steadysight.attacks.attempt import Attacker
 from steadysight.attacks.catalogue import Attack
-from steadysight.attacks.surrogates import surrogate
+from steadysight.attacks.surrogates import TRANSFER_MARGIN, surrogate
 from steadysight.attacks.victims import Exported, Function, Victim
 from steadysight.audit.plan import Plan
 from steadysight.defences.switches import Defences
@@ -24,7 +24,6 @@ _ON_POINTS = ("point_purification", "voting", "mc_dropout", "ray_geometry", "obs
 _ON_PIXELS = ("resize_pad", "patch_suppression")
 _IN_QUICK = ("ray_geometry", "obstacles", "resize_pad")
 _QUICK_EFFORT = 0.4
-_TRANSFER_MARGIN = 8.0  # a narrow win over one model seldom carries over to another
 
 
 class Subjects:
@@ -77,7 +76,7 @@ class Subjects:
             surrogates=self._surrogates,
             size_m=plan.size_m,
         )
-        return replace(attacker, enough=_TRANSFER_MARGIN) if plan.by_folder else attacker
+        return replace(attacker, enough=TRANSFER_MARGIN) if plan.by_folder else attacker
 
     def victim(self, name: str, member: str | None = None) -> Victim:
         """The defended model is always taken whole, but for its camera branch."""

@@ -4,7 +4,8 @@ attacks:
   object      --goal roof (default), road, class, both or evolved
   replay, spoof, frustum, shadow, removal, shift, trajectory
   fgsm, pgd, cw, zoo, one-pixel    each also with --goal targeted; pgd with --goal vote
-  deepfool, transfer
+  deepfool
+  transfer    of image noise (default), or --goal spoof or shift
   patch       --goal vanish (default) or appear
   both        points and pixels together
 

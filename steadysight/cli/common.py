@@ -9,6 +9,8 @@ from typing import Literal, TypeVar
 from tqdm import tqdm
 
 from steadysight.data.sample import Sample
+from steadysight.deploy.backends import BACKENDS
+from steadysight.deploy.detector import DEFAULT_MAX_POINTS, Detector
 from steadysight.scene.errors import InputError
 
 Outcome = TypeVar("Outcome")
@@ -39,11 +41,38 @@ def each_frame(
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--split", help="image sets, sequences or drives, with commas between")
     parser.add_argument("--model", type=Path, help="an exported file (default: the shipped model)")
-    parser.add_argument("--backend", default="auto", help="auto, cpu or cuda")
+    parser.add_argument("--backend", default="auto", choices=("auto", *BACKENDS))
+    add_capacity_option(parser)
     parser.add_argument("--threads", type=int, help="CPU threads (default: one to a core)")
     parser.add_argument(
         "--seed", type=seed, default=0, help='a number, or "secret" for a fresh one each frame'
     )
+
+
+def add_capacity_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--max-points",
+        type=int,
+        default=DEFAULT_MAX_POINTS,
+        metavar="N",
+        help="the longest scan that a GPU has room for (default: %(default)s)",
+    )
+
+
+def detector_from(
+    options: argparse.Namespace, min_score: float, member: str | None = None
+) -> Detector:
+    detector = Detector(
+        options.model,
+        options.backend,
+        options.threads,
+        min_score,
+        member,
+        options.seed,
+        options.max_points,
+    )
+    print(f"back end: {detector.backend}, {detector.precision}, on {detector.device}")
+    return detector
 
 
 def seed(text: str) -> int | Literal["secret"]:

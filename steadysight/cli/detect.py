@@ -10,8 +10,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from steadysight import Calibration, Detector, InputError, open_dataset
-from steadysight.cli.common import add_model_options, each_frame
+from steadysight import Calibration, InputError, open_dataset
+from steadysight.cli.common import add_model_options, detector_from, each_frame
 from steadysight.data.drawing import draw_result
 from steadysight.data.images import write_png
 from steadysight.data.kitti_labels import format_objects
@@ -50,14 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     samples = _samples(options)
-    detector = Detector(
-        options.model,
-        options.backend,
-        options.threads,
-        options.min_score,
-        options.member,
-        options.seed,
-    )
+    detector = detector_from(options, options.min_score, options.member)
 
     def detect(sample: Sample) -> bool:
         frame = sample.frame()

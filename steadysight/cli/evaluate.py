@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from steadysight import Detector, InputError, open_dataset
-from steadysight.cli.common import add_model_options, each_frame
+from steadysight.cli.common import add_model_options, detector_from, each_frame
 from steadysight.data.kitti_labels import read_results
 from steadysight.data.kitti_object import label_samples
 from steadysight.data.kitti_raw import find_drives
@@ -57,9 +57,7 @@ def run(options: argparse.Namespace) -> int:
     else:
         samples, camera = open_dataset(options.dataset, options.split), options.member == "camera"
         member = None if camera else options.member
-        detector = Detector(
-            options.model, options.backend, options.threads, 0.0, member, options.seed
-        )
+        detector = detector_from(options, 0.0, member)
         samples = [sample for sample in samples if sample.image_path or not camera]
         find, classes = partial(_detected, detector, camera), detector.config.classes
     if not samples:

@@ -5,7 +5,18 @@ import sys
 from collections.abc import Sequence
 
 from steadysight import __version__
-from steadysight.cli import attack, audit, demo, detect, evaluate, export, simulate, train
+from steadysight.cli import (
+    attack,
+    audit,
+    bench,
+    demo,
+    detect,
+    engine,
+    evaluate,
+    export,
+    simulate,
+    train,
+)
 from steadysight.cli.common import describe
 from steadysight.scene.errors import InputError
 
@@ -15,6 +26,8 @@ _COMMANDS = {
     "evaluate": evaluate,
     "train": train,
     "export": export,
+    "engine": engine,
+    "bench": bench,
     "attack": attack,
     "audit": audit,
     "simulate": simulate,
@@ -29,6 +42,7 @@ _OPTIONAL = (
     "matplotlib",
     "huggingface_hub",
     "ray",
+    "spconv",
 )
 
 
@@ -50,10 +64,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(describe(error), file=sys.stderr)
     except ModuleNotFoundError as error:
-        if error.name not in _OPTIONAL:
+        if error.name is None or error.name not in _OPTIONAL:
             raise
         extra = "train" if options.command in ("train", "export") else "attacks"
-        extra = "ray" if error.name == "ray" else extra
+        extra = {"ray": "ray", "spconv": "sparse"}.get(error.name, extra)
         print(
             f"error: {options.command} needs {error.name}; "
             f'in a clone, run pip install ".[{extra}]"',

@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from steadysight.cli.common import add_range_option
+from steadysight.fusion.config import ENCODERS
 from steadysight.lidar.grid import Grid
 from steadysight.scene.errors import InputError
 from steadysight.training.recipe import HARDENING, PRESETS, Recipe
@@ -36,6 +37,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         metavar="NAME",
         help="default: the starting checkpoint's, or Car Pedestrian Cyclist",
+    )
+    parser.add_argument(
+        "--encoder", choices=ENCODERS, help="default: the starting checkpoint's, or occupancy"
     )
     parser.add_argument(
         "--segmentation",
@@ -100,7 +104,12 @@ def recipe_from(options: argparse.Namespace) -> Recipe:
         segmentation=tuple(options.segmentation),
         hold_out=None if options.hold_out is None else tuple(options.hold_out),
         init=options.init,
-        model=replace(model, classes=tuple(options.classes or model.classes), grid=grid),
+        model=replace(
+            model,
+            classes=tuple(options.classes or model.classes),
+            grid=grid,
+            encoder=options.encoder or model.encoder,
+        ),
         steps=steps,
         hardening=tuple(name for name in HARDENING if name in options.harden),
         simulated=not options.no_simulated,

@@ -41,10 +41,11 @@ def lacks_ground(scan: Scan) -> Tensor:
     return (near * on_ground).sum() < _MIN_GROUND_SHARE * near.sum()
 
 
-def missing_bearings(rays: RangeImage) -> Tensor:
+def missing_bearings(rays: RangeImage, expected_deg: tuple[float, float] | None = None) -> Tensor:
     """(columns,) 1 in a wedge where rays aimed at the road bring nothing back.
 
-    A wedge has returns on both sides, so a scan that is cropped to a sector has none.
+    Unless the bearings to expect are given, a wedge has returns on both sides, so
+    a scan that is cropped to a sector has none.
     """
     low, high = (round((slope - LOWEST_SLOPE) / ROW_SLOPE) for slope in _ROAD_SLOPES)
     # An echo from the sensor's own window is no sight of the road.
@@ -52,9 +53,11 @@ def missing_bearings(rays: RangeImage) -> Tensor:
     alive = (echoes > 0).float()
     columns = torch.arange(len(alive), dtype=alive.dtype, device=alive.device)
     last, first = (alive * columns).amax(0), len(alive) - (alive * (len(alive) - columns)).amax(0)
-    dead = (
-        (echoes <= 0.08 * echoes.sum() / (alive.sum() + 1)) & (columns > first) & (columns < last)
-    )
+    expected = (columns > first) & (columns < last)
+    if expected_deg is not None:
+        past_deg = (rays.voxels.centres_m(0, alive) - expected_deg[0]) % 360
+        expected = past_deg < expected_deg[1] - expected_deg[0]
+    dead = (echoes <= 0.08 * echoes.sum() / (alive.sum() + 1)) & expected
 
     def widened(flags: Tensor) -> Tensor:
         return functional.max_pool2d(

@@ -37,7 +37,7 @@ def find_obstacles(xyz: Tensor, grid: Grid) -> Obstacles:
         (*corner, floor_m), (_COLUMN_M, _COLUMN_M, _GROUND_SLICE_M), (*shape, _GROUND_SLICES)
     )
     position = terrain.position(xyz.detach())
-    lowest, highest = terrain.extremes(terrain.index(position))
+    lowest, highest, _ = terrain.extremes(position)
     # A morphological opening takes off what is narrower than its window, and leaves slopes be.
     beside_returns = _spread_max(highest, _WINDOW // 2 + 1) >= 0
     eroded = torch.where(beside_returns, -_spread_max(-lowest), -1.0)
@@ -46,7 +46,7 @@ def find_obstacles(xyz: Tensor, grid: Grid) -> Obstacles:
     above_m = (position[2] - terrain.read(ground, position)) * _GROUND_SLICE_M
     layers = Voxels((*corner, _MIN_HEIGHT_M), (_COLUMN_M, _COLUMN_M, _LAYER_M), (*shape, _LAYERS))
     layer = (above_m - _MIN_HEIGHT_M) / _LAYER_M
-    _, top = layers.extremes(layers.index(torch.cat([position[:2], layer[None]])))
+    _, top, _ = layers.extremes(torch.cat([position[:2], layer[None]]))
 
     x, y = torch.meshgrid(layers.centres_m(0, xyz), layers.centres_m(1, xyz), indexing="ij")
     solid = (top >= 0).float()

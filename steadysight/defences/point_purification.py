@@ -32,9 +32,8 @@ def airborne_bins(rays: RangeImage) -> Tensor:
 def false_returns(scan: Scan, rays: RangeImage) -> tuple[Tensor, Tensor]:
     """(N,) 1 for each point to remove, and the share of the returns in view that were airborne."""
     height_m = scan.xyz[2].detach()
-    in_view = rays.index.float().clamp(max=1)
     lonely = rays.voxels.read(airborne_bins(rays), rays.position) == rays.position[2].floor()
-    airborne = (lonely & (height_m > _MIN_HEIGHT_M)).float() * in_view
+    airborne = (lonely & (height_m > _MIN_HEIGHT_M)).float() * rays.in_view
     # Inside the sensor's own housing, or deeper than any road falls away.
     impossible = (scan.range_m < _MIN_RANGE_M) | (height_m < -1.0 - 0.15 * scan.range_m)
-    return torch.maximum(airborne, impossible.float()), airborne.sum() / (in_view.sum() + 1)
+    return torch.maximum(airborne, impossible.float()), airborne.sum() / (rays.in_view.sum() + 1)

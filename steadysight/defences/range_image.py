@@ -43,8 +43,7 @@ class RangeImage:
             (round((last_deg - first_deg) / COLUMN_DEG), ROWS, BINS),
         )
         self.position = self.locate(scan.sensor_xyz.detach(), scan.range_m)
-        self.index = self.voxels.index(self.position)
-        self.nearest, self.farthest = self.voxels.extremes(self.index)
+        self.nearest, self.farthest, self.in_view = self.voxels.extremes(self.position)
         self.filled = (self.farthest + 1).clamp(max=1)
 
     def locate(self, sensor_xyz: Tensor, range_m: Tensor) -> Tensor:

@@ -13,6 +13,8 @@ from steadysight.scene.boxes import is_vehicle, turn
 # So fine that 200 spoofed points cannot answer just the rays that are read.
 _ACROSS, _UP = 24, 12
 _BODY, _SILL, _BELT = 0.9, 0.18, 0.7  # shares of the box's length and width; of its height
+# A near car is seen from above, and rays skim its bonnet and boot, so less of it counts as body.
+_NEAR_BELT, _NEAR_M, _FAR_M = 0.5, 3.0, 6.0
 _MIN_CHORD_M = 0.3
 _CELL_RAD2 = math.radians(COLUMN_DEG) * ROW_SLOPE
 _MIN_CELLS, _MIN_PASSING_CELLS = 24, 18
@@ -57,7 +59,8 @@ def probes_of(boxes: Tensor) -> Probes:
     near_m, far_m = (centre_m - half_deep_m).clamp(min=1.0), centre_m + half_deep_m + 1.0
     half_tan = (half_l * y.abs() + half_w * x.abs()) / centre_m / near_m
     floor_m = boxes[:, 2:3] - boxes[:, 5:6] / 2
-    low_m, high_m = floor_m + boxes[:, 5:6] * _SILL, floor_m + boxes[:, 5:6] * _BELT
+    belt = _NEAR_BELT + (_BELT - _NEAR_BELT) * ((near_m - _NEAR_M) / (_FAR_M - _NEAR_M)).clamp(0, 1)
+    low_m, high_m = floor_m + boxes[:, 5:6] * _SILL, floor_m + boxes[:, 5:6] * belt
     least = torch.minimum(low_m / near_m, low_m / far_m)
     most = torch.maximum(high_m / near_m, high_m / far_m)
 

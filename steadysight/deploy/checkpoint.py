@@ -1,15 +1,16 @@
 """Checkpoints: safetensors, with the model's configuration and a format version as metadata."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from steadysight.deploy import shipped
 from steadysight.fusion.config import ModelConfig
-from steadysight.fusion.model import Model
+from steadysight.fusion.model import LIDAR_BRANCH, Model
 from steadysight.scene.errors import InputError
 from steadysight.scene.files import write_atomically
 
@@ -45,4 +46,15 @@ def load_checkpoint(path: Path) -> Model:
     if odd := sorted(tensors.keys() ^ model.state_dict().keys()):
         raise InputError(f"{path}: its tensors are not this model's, from {odd[0]} on")
     model.load_state_dict(tensors)
+    return model.eval()
+
+
+def load_shipped(encoder: str | None = None) -> Model:
+    """The two shipped LiDAR branches were trained apart, and share the camera's."""
+    model = load_checkpoint(shipped.CHECKPOINT)
+    if encoder in (None, model.config.encoder):
+        return model
+    shared = {k: v for k, v in model.state_dict().items() if not k.startswith(LIDAR_BRANCH)}
+    model = Model(replace(model.config, encoder="sparse"))
+    model.load_state_dict(shared | load_tensors(shipped.SPARSE_LIDAR)[0])
     return model.eval()

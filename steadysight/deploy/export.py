@@ -1,55 +1,57 @@
 """A model to one ONNX file of standard operators, checked against torch before it is written."""
 
-import json
 import warnings
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 import onnx
 import torch
-from numpy.typing import NDArray
 
 from steadysight.data.datasets import open_dataset
 from steadysight.deploy import shipped
 from steadysight.deploy.inputs import graph_inputs
-from steadysight.deploy.runtime import FORMAT_VERSION, Runtime, fold_constants
+from steadysight.deploy.model_file import describe
+from steadysight.deploy.parity import check_parity
+from steadysight.deploy.precision import to_fp16, to_int8
+from steadysight.deploy.runtime import Arrays, Runtime, fold_constants
 from steadysight.fusion.model import Model
 from steadysight.fusion.outputs import Outputs
-from steadysight.scene.boxes import turn, wrap_angle
-from steadysight.scene.errors import InputError
+from steadysight.scene.boxes import turn
 from steadysight.scene.files import write_atomically
 from steadysight.scene.frame import Frame
 
 OPSET = 18
-# Rounding can move one point into or out of a proposal's sample, which is worth a few millimetres.
-_TOLERANCE = 0.03
 
 
-class ParityError(InputError):
-    """The exported graph and the torch model disagree."""
-
-
-def export(model: Model, path: Path) -> None:
+def export(
+    model: Model, path: Path, precision: str = "fp32", calibration: Iterable[Frame] = ()
+) -> None:
+    """`calibration` sets the ranges of INT8."""
     frames = _probe_frames()
-    content = to_onnx(model, frames[0]).SerializeToString()
-    runtime = Runtime(content, "cpu")
-    for seed, frame in enumerate(frames):
-        inputs = graph_inputs(frame, model.config.image_hw, seed)
-        check_parity(run_torch(model, inputs), runtime(inputs))
-    write_atomically(path, content)
+    proto = to_onnx(model, frames[0])
+    probes = [graph_inputs(frame, model.config, seed) for seed, frame in enumerate(frames)]
+    runtime = Runtime(proto.SerializeToString())
+    for inputs in probes:
+        check_parity(run_torch(model, inputs), runtime(inputs), "the exported graph")
+    if precision != "fp32":
+        ranges = (graph_inputs(frame, model.config) for frame in calibration)
+        proto = to_fp16(proto) if precision == "fp16" else to_int8(proto, ranges)
+        lower = Runtime(proto.SerializeToString())(probes[0])
+        check_parity(runtime(probes[0]), lower, f"the {precision} graph", precision)
+    write_atomically(path, proto.SerializeToString())
 
 
-def run_torch(model: Model, inputs: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+def run_torch(model: Model, inputs: Arrays) -> Arrays:
     with torch.no_grad():
         outputs = model(**{name: torch.tensor(value) for name, value in inputs.items()})
     return {name: value.numpy() for name, value in outputs._asdict().items()}
 
 
 def to_onnx(model: Model, example: Frame) -> onnx.ModelProto:
-    arrays = graph_inputs(example, model.config.image_hw)
+    arrays = graph_inputs(example, model.config)
     with TemporaryDirectory() as folder, warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")  # the tracer remarks on every size that it holds fixed
         traced, folded = Path(folder, "traced.onnx"), Path(folder, "folded.onnx")
@@ -71,28 +73,9 @@ def to_onnx(model: Model, example: Frame) -> onnx.ModelProto:
     for output in proto.graph.output:
         kind = output.type.tensor_type.elem_type
         output.CopyFrom(onnx.helper.make_tensor_value_info(output.name, kind, shapes[output.name]))
-    config, defences = json.dumps(asdict(model.config)), json.dumps(asdict(model.defences))
-    onnx.helper.set_model_props(
-        proto, {"format_version": FORMAT_VERSION, "config": config, "defences": defences}
-    )
+    onnx.helper.set_model_props(proto, describe(model.config, asdict(model.defences)))
     onnx.checker.check_model(proto)
     return proto
-
-
-def check_parity(expected: dict[str, NDArray[Any]], actual: dict[str, NDArray[Any]]) -> None:
-    """Each box that either gives must be in the other. Row order is free, since scores can tie."""
-    if not all(np.isfinite(value).all() for value in actual.values()):
-        raise ParityError("the exported graph gives NaN or infinity; nothing was written")
-    for ours, theirs in ((expected, actual), (actual, expected)):
-        for key in ("scores", "rejected_scores"):
-            for row in np.flatnonzero(ours[key] > min(0.2, ours["scores"].max() * 0.99)):
-                gaps = np.column_stack([theirs[k] - ours[k][row] for k in ("boxes", key, "labels")])
-                gaps[:, 6] = wrap_angle(gaps[:, 6])
-                if (gap := np.abs(gaps).max(1).min()) > _TOLERANCE:
-                    raise ParityError(
-                        f"the exported graph's boxes differ from torch's by {gap:.3f}; "
-                        "nothing was written"
-                    )
 
 
 def _probe_frames() -> list[Frame]:

@@ -1,11 +1,10 @@
 """A frame as the graph's inputs."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
+from steadysight.deploy.runtime import Arrays
+from steadysight.fusion.config import ModelConfig
 from steadysight.scene.arrays import Floats, Pixels
 from steadysight.scene.calibration import Calibration
 from steadysight.scene.frame import Frame
@@ -13,8 +12,18 @@ from steadysight.scene.frame import Frame
 _NO_CALIBRATION = Calibration()
 
 
-def graph_inputs(frame: Frame, image_hw: tuple[int, int], seed: int = 0) -> dict[str, NDArray[Any]]:
-    """`image_hw` is the size that the graph resizes images to."""
+def rounded_up(count: int) -> int:
+    """By 6% at most. ONNX Runtime keeps a memory plan for each length, so they must be few."""
+    step = 1 << max(count.bit_length() - 5, 10)
+    return -(-count // step) * step
+
+
+def padded(points: Floats, length: int) -> Floats:
+    return np.concatenate([points, np.full((length - len(points), 4), np.nan, np.float32)])
+
+
+def graph_inputs(frame: Frame, config: ModelConfig, seed: int = 0) -> Arrays:
+    image_hw = config.image_hw
     calibration = frame.calibration or _NO_CALIBRATION
     points = frame.points
     if points.shape[1] != 4 or points.dtype != np.float32 or not len(points):

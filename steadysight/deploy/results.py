@@ -1,10 +1,11 @@
 """The graph's fixed-size outputs as a `Result`. Nothing is decided here but the cut on scores."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from steadysight.deploy.runtime import Arrays
 from steadysight.scene.arrays import Names
 from steadysight.scene.frame import Frame
 from steadysight.scene.health import CAMERA_FAULTS, LIDAR_FIELDS, Health
@@ -17,11 +18,9 @@ from steadysight.scene.result import (
     Result,
 )
 
-Outputs: TypeAlias = dict[str, NDArray[Any]]
-
 
 def read_outputs(
-    out: Outputs,
+    out: Arrays,
     frame: Frame,
     classes: Names,
     half_view_deg: float,
@@ -67,7 +66,7 @@ def _best_first(scores: NDArray[Any], cut: float) -> NDArray[Any]:
     return np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= cut)]
 
 
-def _camera(out: Outputs, shape: tuple[int, ...], classes: Names, cut: float) -> CameraResult:
+def _camera(out: Arrays, shape: tuple[int, ...], classes: Names, cut: float) -> CameraResult:
     rows = _best_first(out["image_scores"][0], cut)
     return CameraResult(
         out["image_boxes"][0, rows] * np.array([shape[1], shape[0]] * 2, np.float32),
@@ -77,7 +76,7 @@ def _camera(out: Outputs, shape: tuple[int, ...], classes: Names, cut: float) ->
     )
 
 
-def _health(out: Outputs, frame: Frame, half_view_deg: float) -> Health:
+def _health(out: Arrays, frame: Frame, half_view_deg: float) -> Health:
     lidar = dict(zip(LIDAR_FIELDS, out["lidar_health"].tolist(), strict=True))
     missing = out["missing_bearings"]
     edges = np.flatnonzero(np.diff(missing, prepend=0, append=0)).reshape(-1, 2)

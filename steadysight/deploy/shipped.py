@@ -7,3 +7,5 @@ MODEL = ASSETS / "model.onnx"
 CHECKPOINT = ASSETS / "model.safetensors"
 DEMO = ASSETS / "demo"  # one simulated frame, in the KITTI object layout
 SURROGATE_CAMERA = ASSETS / "surrogate_camera.safetensors"  # for transfer attacks
+SPARSE_LIDAR = ASSETS / "sparse_lidar.safetensors"  # a LiDAR branch with the sparse encoder
+POINTPILLARS = {name: ASSETS / f"pointpillars_{name}.onnx" for name in ("cpu", "cuda")}

@@ -28,6 +28,7 @@ class LidarVote(NamedTuple):
     evidence: Tensor  # (K, 5) refiners' logit, heat map's, log class chance, log spread, is small
     variance: Tensor  # (K, 7) of a correction to the view's boxes
     class_chances: Tensor  # (samples, K, classes + 1)
+    overflow: Tensor  # () 1 if the encoder had no room for part of the scan
 
 
 def propose_with_points(
@@ -38,7 +39,7 @@ def propose_with_points(
     proposals = propose(bev(occupancy[None]), config.grid, config.proposals)
     weak = (proposals.logits.amax(1, keepdim=True) < MIN_PROPOSAL_LOGIT).float()
     sought = proposals.boxes + weak * proposals.boxes.new_tensor([-1000, 0, 0, 0, 0, 0, 0])
-    ranks = rank_points(scan.sensor_xyz, scan.xyz[2], key)
+    ranks = rank_points(scan.sensor_xyz, scan.xyz[2], key, config.grid.all_round)
     pool = pool_points(scan.xyz, ranks, sought.detach(), config.grid)
     return proposals, gather_points(*pool, sought, points)
 
@@ -80,6 +81,7 @@ def refine(
         torch.stack(evidence, 1),
         agreed.variance,
         agreed.class_chances,
+        proposals.overflow,
     )
 
 

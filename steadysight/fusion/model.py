@@ -27,6 +27,7 @@ from steadysight.lidar.scan import Scan, read_points
 from steadysight.scene.boxes import transform_boxes
 from steadysight.scene.overlap import iou_image
 
+LIDAR_BRANCH = ("bev.", "refiners.", "vote.")  # how the names of its tensors start
 _MAX_IMAGE_IOU = 0.5
 
 
@@ -35,7 +36,7 @@ class Model(nn.Module):
         super().__init__()
         self.config, self.defences = config, defences or Defences()
         classes = len(config.classes)
-        self.bev = BevNet(classes, config.bev_width)
+        self.bev = BevNet(classes, config.bev_width, config.encoder == "sparse")
         self.camera = ImageNet(classes)
         self.refiners = nn.ModuleList(Refiner(classes) for _ in range(config.refiners))
         self.fusion = CameraMembers()
@@ -52,7 +53,9 @@ class Model(nn.Module):
     ) -> Outputs:
         """`image` may be float, from 0 to 255, so that gradients can reach its pixels."""
         sensor_xyz, point_count = read_points(points, points_from_sensor)
-        scan = Scan.levelled(sensor_xyz)
+        scan = Scan.levelled(sensor_xyz, self.config.grid.all_round)
+        if self.config.own_vehicle_m is not None:
+            scan = scan.without(scan.within(self.config.own_vehicle_m))
         rays = RangeImage(scan, self.config.grid.bearings_deg)
         has_origin = origin_is_known(scan.plane, points_from_sensor).float()
         false, airborne_share = false_returns(scan, rays)
@@ -90,7 +93,9 @@ class Model(nn.Module):
 
         order = scores.topk(self.config.proposals).indices
         boxes = for_caller(levelled)[:, order]
-        lidar_health, missing_bearings = self._lidar_health(scan, rays, airborne_share, has_origin)
+        lidar_health, missing_bearings = self._lidar_health(
+            scan, rays, airborne_share, has_origin, lidar.overflow
+        )
         return Outputs(
             boxes[3],
             scores[order],
@@ -149,15 +154,20 @@ class Model(nn.Module):
         return Obstacles(scan.xyz.new_zeros(1, 7), scan.xyz.new_zeros(()))
 
     def _lidar_health(
-        self, scan: Scan, rays: RangeImage, airborne_share: Tensor, has_origin: Tensor
+        self,
+        scan: Scan,
+        rays: RangeImage,
+        airborne_share: Tensor,
+        has_origin: Tensor,
+        overflow: Tensor,
     ) -> tuple[Tensor, Tensor]:
         ray_checks, zero = has_origin * float(self.defences.ray_geometry), has_origin * 0
         if not self.defences.health:
-            return torch.stack([zero, zero, ray_checks, zero]), zero[None]
+            return torch.stack([zero, overflow, ray_checks, zero]), zero[None]
         blind = health.lidar_is_blind(rays).float()
         degraded = health.lidar_is_degraded(rays, airborne_share).float() * has_origin
-        degraded = torch.maximum(degraded, health.lacks_ground(scan).float())
-        missing = health.missing_bearings(rays) * has_origin
+        degraded = torch.maximum(degraded, health.lacks_ground(scan).float()).maximum(overflow)
+        missing = health.missing_bearings(rays, self.config.field_of_view_deg) * has_origin
         return torch.stack([blind, degraded, ray_checks, airborne_share * has_origin]), missing
 
     def camera_health(

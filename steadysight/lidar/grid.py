@@ -33,8 +33,12 @@ class Grid:
             )
 
     @property
+    def all_round(self) -> bool:
+        return self.x_min_m < 0
+
+    @property
     def half_view_deg(self) -> float:
-        return 180.0 if self.x_min_m < 0 else 90.0
+        return 180.0 if self.all_round else 90.0
 
     @property
     def bearings_deg(self) -> tuple[float, float]:

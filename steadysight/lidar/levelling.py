@@ -8,22 +8,26 @@ from steadysight.lidar.occupancy import Voxels
 # Only the road straight ahead is used: a scan cropped to a forward camera's view then gives
 # exactly the plane that the full scan gives.
 _AHEAD = Voxels(corner_m=(8.0, -12.0, -8.0), cell_m=(2.0, 1.5, 0.05), counts=(16, 16, 240))
+_AROUND = Voxels(corner_m=(-30.0, -18.0, -8.0), cell_m=(2.0, 1.5, 0.05), counts=(30, 24, 240))
+_NEAREST_M = 4.0  # nearer than this, the lowest return may be the vehicle itself
 _MAX_TAN_BEARING = 0.6
 _USUAL_HEIGHT_M = 1.73
 _TOLERANCES_M = (2.0, 0.8, 0.4, 0.2, 0.1, 0.1)
 
 
-def fit_ground(xyz: Tensor) -> Tensor:
+def fit_ground(xyz: Tensor, all_round: bool = False) -> Tensor:
     """(3, N) points in the sensor's frame to (a, b, c), where the ground is z = ax + by + c."""
-    filled = _AHEAD.occupancy(xyz.detach())
-    heights_m = _AHEAD.centres_m(2, xyz)
+    road = _AROUND if all_round else _AHEAD
+    filled = road.occupancy(xyz.detach())
+    heights_m = road.centres_m(2, xyz)
     top_m = heights_m[-1] + 1
     depth_m = (filled.flatten(1) * (top_m - heights_m)[:, None]).amax(0)
     lowest_m = top_m - depth_m
 
-    x, y = torch.meshgrid(_AHEAD.centres_m(0, xyz), _AHEAD.centres_m(1, xyz), indexing="ij")
+    x, y = torch.meshgrid(road.centres_m(0, xyz), road.centres_m(1, xyz), indexing="ij")
     x, y = x.flatten(), y.flatten()
-    in_view = y.abs() + _AHEAD.cell_m[1] / 2 < _MAX_TAN_BEARING * (x - _AHEAD.cell_m[0] / 2)
+    in_view = y.abs() + road.cell_m[1] / 2 < _MAX_TAN_BEARING * (x - road.cell_m[0] / 2)
+    in_view = x * x + y * y > _NEAREST_M**2 if all_round else in_view
     trust = ((depth_m > 0) & in_view).float() / (1 + (y / 6) ** 2)
 
     plane = _weighted_plane(x, y, lowest_m, trust)

@@ -15,7 +15,7 @@ from steadysight.lidar.occupancy import Voxels
 MARGIN_M = (0.8, 0.6)  # along a box and across it
 UNUSED = 1e6  # the rank of a point that must not be taken
 TOP_K_LIMIT = 3839  # TensorRT's
-_POOL_PARTS = 2
+_BOXES_PER_PART = 24  # of the pool
 
 
 class Neighbourhoods(NamedTuple):
@@ -27,7 +27,9 @@ def _fraction(value: Tensor) -> Tensor:
     return value - value.floor()
 
 
-def rank_points(sensor_xyz: Tensor, height_m: Tensor, key: Tensor) -> Tensor:
+def rank_points(
+    sensor_xyz: Tensor, height_m: Tensor, key: Tensor, all_round: bool = False
+) -> Tensor:
     """(N,) ranks of (3, N) points, lower first. Far points, being scarce, come before near ones.
 
     `key` is (3,) from 0 to 1. Who knows it can nudge points into a box's sample, or out of it.
@@ -38,8 +40,10 @@ def rank_points(sensor_xyz: Tensor, height_m: Tensor, key: Tensor) -> Tensor:
         _fraction(x * per_m[0]) * 3.137 + _fraction(y * per_m[1]) * 2.718 + z * per_m[2]
     )
     ground_penalty = 1 + ((0.2 - height_m.detach()) * 30).clamp(0, 3)
-    side_penalty = 1 + ((y.abs() - x) * 2).clamp(0, 7)
-    return (noise + 1e-3) * ground_penalty * side_penalty * 1000 / (x * x + y * y + 1)
+    penalty = (
+        ground_penalty if all_round else ground_penalty * (1 + ((y.abs() - x) * 2).clamp(0, 7))
+    )
+    return (noise + 1e-3) * penalty * 1000 / (x * x + y * y + 1)
 
 
 def pool_points(xyz: Tensor, ranks: Tensor, boxes: Tensor, grid: Grid) -> tuple[Tensor, Tensor]:
@@ -65,10 +69,15 @@ def pool_points(xyz: Tensor, ranks: Tensor, boxes: Tensor, grid: Grid) -> tuple[
     ranks = torch.nn.functional.pad(ranks + (1 - near) * UNUSED, (0, TOP_K_LIMIT), value=UNUSED)
     xyz = torch.nn.functional.pad(xyz, (0, TOP_K_LIMIT))
 
-    part = (_fraction(ranks * 997) * _POOL_PARTS).floor()
-    parts = torch.arange(_POOL_PARTS, dtype=xyz.dtype, device=xyz.device)[:, None]
+    count = max(int(boxes.shape[0]) // _BOXES_PER_PART, 2)
+    part = (_fraction(ranks * 997) * count).floor()
+    parts = torch.arange(count, dtype=xyz.dtype, device=xyz.device)[:, None]
     best, index = (ranks + (part - parts).abs() * UNUSED).topk(TOP_K_LIMIT, largest=False)
-    return xyz.index_select(1, index.flatten()), best.flatten()
+    pooled = xyz.index_select(1, index.flatten())
+    # Copies of a point have one rank, so they lie side by side. All but the first are struck out.
+    x, y, z = (pooled[:, 1:] - pooled[:, :-1]).abs().unbind(0)
+    repeats = torch.nn.functional.pad(1 - (x + y + z).sign(), (1, 0))
+    return pooled, best.flatten() + repeats.detach() * UNUSED
 
 
 def footprint_distance(xyz: Tensor, boxes: Tensor, half_extents_m: Tensor) -> Tensor:

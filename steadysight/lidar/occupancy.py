@@ -39,39 +39,45 @@ class Voxels:
         per_m = xyz.new_tensor([1 / size for size in self.cell_m])
         return (xyz - xyz.new_tensor(self.corner_m)[:, None]) * per_m[:, None]
 
-    def index(self, position: Tensor) -> Tensor:
+    def index(self, position: Tensor, axes: tuple[int, int, int] = (2, 0, 1)) -> Tensor:
         """(N,) places in the flattened volume. Cell 0 is given up to take all that is outside."""
         cell = position.floor()
         last = position.new_tensor(self.counts)[:, None] - 1
         strays = position.new_ones(1, 3) @ (cell * (cell - last)).relu()
         inside = (1 - strays[0]).relu()
-        x, y, z = cell.unbind(0)
-        rows, columns, _ = self.counts
+        cells = cell.unbind(0)
+        outer, middle, inner = (cells[axis] for axis in axes)
+        rows, columns = (self.counts[axis] for axis in axes[1:])
         if math.prod(self.counts) <= 2**24:  # as far as float32 counts exactly
-            return (((z * rows + x) * columns + y) * inside).long()
-        return (z * inside).long() * (rows * columns) + ((x * columns + y) * inside).long()
+            return (((outer * rows + middle) * columns + inner) * inside).long()
+        plane = ((middle * columns + inner) * inside).long()
+        return (outer * inside).long() * (rows * columns) + plane
 
     def fill(self, index: Tensor) -> Tensor:
+        return self._marked(index).reshape(self.counts[2], self.counts[0], self.counts[1])
+
+    def _marked(self, index: Tensor) -> Tensor:
         """Every writer to a cell writes the same value, so the order of points cannot matter."""
         marks = index.float().clamp(max=1)
         # Zeros made from the input, since constant ones would be stored in the exported file.
-        filled = (marks[:1] * 0).expand(math.prod(self.counts)).scatter(0, index, marks)
-        return filled.reshape(self.counts[2], self.counts[0], self.counts[1])
+        return (marks[:1] * 0).expand(math.prod(self.counts)).scatter(0, index, marks)
 
-    def extremes(self, index: Tensor) -> tuple[Tensor, Tensor]:
-        """(x, y) maps of the lowest and highest filled slice; the highest is -1 where none is.
+    def extremes(self, position: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """(x, y) maps of the lowest and highest filled slice, and (N,) 1 for each point inside.
 
-        This stands in for a scatter with a reduction, which TensorRT lacks. Each slice weighs
-        more than all before it together, so the logarithm of a column's sum names its last one.
+        The highest is -1 where none is filled. This stands in for a scatter with a reduction,
+        which TensorRT lacks. Each slice weighs more than all before it together, so the logarithm
+        of a column's sum names its last one.
         """
         rows, columns, slices = self.counts
+        index = self.index(position, (0, 1, 2))  # a column's cells share the cache
         steps = torch.arange(slices, dtype=torch.float32, device=index.device) - slices / 2
-        sums = _RATIO ** torch.stack([-steps, steps]) @ self.fill(index).flatten(1)
+        weights = _RATIO ** torch.stack([-steps, steps], 1)
+        sums = (self._marked(index).reshape(-1, slices) @ weights).T
         powers = (sums.clamp(min=1e-37).log() / math.log(_RATIO) + 0.2).floor()
-        lowest, highest = slices / 2 - powers[0], slices / 2 + powers[1]
-        return lowest.clamp(max=slices).reshape(rows, columns), highest.clamp(min=-1).reshape(
-            rows, columns
-        )
+        lowest = (slices / 2 - powers[0]).clamp(max=slices).reshape(rows, columns)
+        highest = (slices / 2 + powers[1]).clamp(min=-1).reshape(rows, columns)
+        return lowest, highest, index.float().clamp(max=1)
 
     def occupancy(self, xyz: Tensor) -> Tensor:
         """Binary in value; its gradient is that of spreading each point over eight cells."""

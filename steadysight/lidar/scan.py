@@ -17,8 +17,8 @@ class Scan(NamedTuple):
     range_m: Tensor  # (N,) horizontal
 
     @classmethod
-    def levelled(cls, sensor_xyz: Tensor) -> "Scan":
-        plane = fit_ground(sensor_xyz)
+    def levelled(cls, sensor_xyz: Tensor, all_round: bool = False) -> "Scan":
+        plane = fit_ground(sensor_xyz, all_round)
         x, y, _ = sensor_xyz.detach().unbind(0)
         range_m = (x * x + y * y).sqrt().clamp(min=1e-3)
         return cls(sensor_xyz, plane, level_points(sensor_xyz, plane), range_m)
@@ -26,6 +26,13 @@ class Scan(NamedTuple):
     def without(self, removed: Tensor) -> "Scan":
         """`removed` is (N,), 1 or 0. Only the levelled points, which the networks read, change."""
         return self._replace(xyz=self.xyz + removed * FAR_M)
+
+    def within(self, limits_m: tuple[float, float, float, float]) -> Tensor:
+        """(N,) 1 between x_min and x_max, and y_min and y_max."""
+        x, y, _ = self.sensor_xyz.detach().unbind(0)
+        return (
+            (x > limits_m[0]) & (x < limits_m[1]) & (y > limits_m[2]) & (y < limits_m[3])
+        ).float()
 
 
 def read_points(points: Tensor, points_from_sensor: Tensor) -> tuple[Tensor, Tensor]:

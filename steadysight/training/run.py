@@ -77,11 +77,12 @@ class Run:
         if not steps or not needs.get(name, True):
             tqdm.write(f"{name}: skipped, with no {'data for it' if steps else 'steps'}")
         elif not path.exists() or restore_weights(self._module(name), path)[1][-1]["step"] < steps:
-            rate = (
-                self.recipe.learning_rate
-                * _PACE[name]
-                * (1 if self.recipe.from_scratch else _FINE_TUNING_PACE)
+            parent = parent_of(self.recipe.init)
+            fresh = parent is None or (
+                name not in ("camera", "fusion")
+                and parent.config.encoder != self.recipe.model.encoder
             )
+            rate = self.recipe.learning_rate * _PACE[name] * (1 if fresh else _FINE_TUNING_PACE)
             run_stage(self._stage(name), path, steps, rate, self.recipe.seed + (name == "polish"))
 
     def _module(self, name: str) -> nn.Module:

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from steadysight.camera.backbone import PRETRAINED
 from steadysight.deploy import shipped
 from steadysight.deploy.checkpoint import load_checkpoint
-from steadysight.fusion.model import Model
+from steadysight.fusion.model import LIDAR_BRANCH, Model
 from steadysight.training.recipe import Recipe
 
 # Layers whose last rows belong to one class each, and how many rows that is.
@@ -39,11 +39,16 @@ def starting_model(recipe: Recipe, with_camera: bool) -> Model:
 
 @torch.no_grad()
 def inherit(model: Model, parent: Model) -> None:
-    """Copy weights. A class inherits from the parent's class of that name, if any."""
+    """Copy weights. A class inherits from the parent's class of that name, if any.
+
+    With another encoder, the whole LiDAR branch starts afresh.
+    """
     old = [name.lower() for name in parent.config.classes]
     new = [name.lower() for name in model.config.classes]
     source = parent.state_dict()
     for key, weight in model.state_dict().items():
+        if key.startswith(LIDAR_BRANCH) and model.config.encoder != parent.config.encoder:
+            continue
         layer = key.rpartition(".")[0]
         rows = next((n for name, n in _ROWS_PER_CLASS.items() if layer.endswith(f".{name}")), 0)
         if not rows:

@@ -4,15 +4,20 @@ import numpy as np
 import onnx
 import pytest
 
-from steadysight import Detector, Frame
+from steadysight import Detector, Frame, open_dataset
 from steadysight.deploy import export, shipped
+from steadysight.deploy.engines import build_engine
 from steadysight.deploy.inputs import graph_inputs
-from steadysight.deploy.runtime import Runtime
+from steadysight.deploy.model_file import ModelFile
+from steadysight.deploy.parity import ParityError, check_parity
+from steadysight.deploy.runtime import Runtime, read_metadata
 from steadysight.scene.boxes import turn
+from steadysight.scene.overlap import iou_3d
 
 # Those that we use, of the operators that onnx-tensorrt's table lists as supported since 10.1.
 TENSORRT_10_3 = set(
     """Abs Add And ArgMax Atan AveragePool Cast Clip Concat ConstantOfShape Conv Cos
+    DequantizeLinear QuantizeLinear
     DepthToSpace Div Equal Exp Expand Flatten Floor Gather GatherElements Gemm Greater
     GreaterOrEqual Identity LayerNormalization Less LessOrEqual Log LogSoftmax MatMul Max
     MaxPool Min Mod Mul Neg Not Or Pad Pow Range Reciprocal ReduceMax ReduceMean ReduceMin
@@ -36,21 +41,62 @@ def assert_fit_for_tensorrt(path):
     assert not [i for i in range(network.num_layers) if "PLUGIN" in str(network.get_layer(i).type)]
     for index in range(network.num_outputs):
         assert min(network.get_output(index).shape) > 0
-    profile, config = builder.create_optimization_profile(), builder.create_builder_config()
-    profile.set_shape("points", (1, 4), (120_000, 4), (300_000, 4))
-    profile.set_shape("image", (1, 2, 2, 3), (1, 375, 1242, 3), (1, 1080, 1920, 3))
-    config.add_optimization_profile(profile)
-    assert builder.build_serialized_network(network, config).nbytes > 0
+    file = ModelFile.of(path, read_metadata(path))
+    assert len(build_engine(trt, path, file.profile(2**18), file.summary)) > 1e6
 
 
 def test_the_shipped_file_builds_with_tensorrt():
     assert_fit_for_tensorrt(shipped.MODEL)
 
 
+@pytest.mark.parametrize("encoder", ["occupancy", "sparse"])
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+def test_each_variant_builds_with_tensorrt_and_finds_the_cars(variant, demo, encoder, precision):
+    path = variant(encoder, precision)
+    assert_fit_for_tensorrt(path)
+    detector = Detector(path)
+    assert (detector.config.encoder, detector.precision) == (encoder, precision)
+    labels = demo.labels()
+    cars = labels.where(labels.named("Car")).lidar_boxes(demo.calibration())
+    assert iou_3d(cars[:, None], detector(demo.frame()).boxes[None]).max(1).min() > 0.5
+    for points in (np.zeros((0, 4)), np.random.default_rng(0).uniform(-70, 70, (50_000, 4))):
+        outputs = detector.outputs(replace(demo.frame(), points=points))
+        assert all(np.isfinite(value).all() for value in outputs.values())
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_lower_precision_is_in_the_networks_and_nowhere_else(variant, precision):
+    graph = onnx.shape_inference.infer_shapes(onnx.load(variant("occupancy", precision))).graph
+    kinds = {each.name: each.type.tensor_type.elem_type for each in graph.value_info}
+    low = {name for name, kind in kinds.items() if kind == onnx.TensorProto.FLOAT16}
+    low |= {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
+    readers = [node for node in graph.node if low.intersection(node.input)]
+    for part in ("/bev/", "/camera/", "/informed"):
+        assert sum(n.name.startswith(part) and n.op_type in ("Conv", "Gemm") for n in readers) >= 4
+    layers = {"Conv", "Gemm", "Relu", "Add", "Resize", "Cast", "Reshape"}
+    assert {node.op_type for node in readers} <= layers
+
+
+@pytest.mark.parametrize(("precision", "share"), [("fp16", 0.99), ("int8", 0.95)])
+def test_lower_precision_keeps_the_boxes_of_real_frames(variant, detector, data, precision, share):
+    lower, moves = Detector(variant("occupancy", precision)), []
+    for sample in open_dataset(data / "kitti", "train")[::8]:
+        full, other = detector(sample.frame()), lower(sample.frame())
+        sure = full.boxes[full.scores > 0.5, None, :3]
+        moves += list(np.linalg.norm(sure - other.boxes[:, :3], axis=2).min(1, initial=9))
+    assert len(moves) > 50
+    assert np.mean(np.array(moves) < 0.1) >= share
+
+
+def test_int8_needs_frames_to_calibrate_on(cli, tmp_path):
+    status, _, errors = cli("export", "--out", tmp_path / "m.onnx", "--precision", "int8")
+    assert (status, "--calibrate-on" in errors[0]) == (1, True)
+
+
 def test_the_shipped_file_is_the_shipped_checkpoint_under_todays_code(model, frame):
-    inputs = graph_inputs(frame, model.config.image_hw)
+    inputs = graph_inputs(frame, model.config)
     expected, actual = export.run_torch(model, inputs), Runtime(shipped.MODEL)(inputs)
-    export.check_parity(expected, actual)
+    check_parity(expected, actual, "the file")
     for name in ("lidar_health", "camera_health", "missing_bearings"):
         np.testing.assert_allclose(actual[name], expected[name], atol=0.01)
     np.testing.assert_allclose(
@@ -66,7 +112,7 @@ def test_a_graph_that_differs_from_torch_is_not_written(model, tmp_path, monkeyp
     monkeypatch.setattr(export, "to_onnx", lambda *_: onnx.load(shipped.MODEL))
     for refiner in model.refiners:
         refiner.output.bias.data[2] += 0.5
-    with pytest.raises(export.ParityError, match="differ"):
+    with pytest.raises(ParityError, match="differ"):
         export.export(model, tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -57,3 +58,30 @@ def test_demo_and_detect_run_without_torch(tmp_path, dataset, source):
         True,
         1,
     )
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="PyPI's GPU wheel is for x86-64")
+def test_the_gpu_installs_leave_one_onnx_runtime(tmp_path):
+    def shell(line):
+        clean = {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}
+        clean |= {"PATH": f"{tmp_path}/bin:{clean['PATH']}", "PIP_NO_COMPILE": "0"}
+        return subprocess.run(
+            line, shell=True, cwd=tmp_path, env=clean, capture_output=True, text=True
+        )
+
+    def runtimes():
+        return [word for word in shell("pip list").stdout.split() if word.startswith("onnxruntime")]
+
+    subprocess.run([sys.executable, "-m", "venv", tmp_path], check=True)
+    shell(f"pip install '{ROOT}[gpu]'")
+    assert runtimes() == ["onnxruntime"]
+    detect = f"steadysight detect {ROOT}/steadysight/assets/demo --out found --backend cuda"
+    shell("pip install onnxruntime-gpu")  # the usual mistake
+    message, _, fix = shell(detect).stderr.partition("; run: ")
+    assert "lie over each other" in message
+    assert fix.strip() in (ROOT / "docs/deployment.md").read_text()
+    shell(fix)
+    assert runtimes() == ["onnxruntime-gpu"]
+    refused = shell(detect)  # it is there, and has no GPU to start on
+    assert (refused.returncode, "did not start" in refused.stderr) == (1, True)
+    assert shell("steadysight demo").returncode == 0

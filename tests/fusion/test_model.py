@@ -8,7 +8,7 @@ from steadysight.fusion.suppression import survivors
 
 
 def tensors(model, frame):
-    return {k: torch.tensor(v) for k, v in graph_inputs(frame, model.config.image_hw).items()}
+    return {k: torch.tensor(v) for k, v in graph_inputs(frame, model.config).items()}
 
 
 def test_gradients_reach_points_and_pixels_through_every_defence(model, frame):

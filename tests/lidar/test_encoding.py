@@ -33,7 +33,7 @@ def test_occupancy_and_extremes_agree_with_a_histogram(slices):
     expected = np.histogramdd(xyz, voxels.counts, [(0, 8), (-4, 4), (0, slices)])[0] > 0
     expected[0, 0, 0] = False
     np.testing.assert_array_equal(voxels.occupancy(rows(xyz)).permute(1, 2, 0), expected)
-    lowest, highest = voxels.extremes(voxels.index(voxels.position(rows(xyz))))
+    lowest, highest, _ = voxels.extremes(voxels.position(rows(xyz)))
     np.testing.assert_array_equal(highest, np.where(expected, np.arange(slices), -1).max(2))
     np.testing.assert_array_equal(lowest, np.where(expected, np.arange(slices), slices).min(2))
 
