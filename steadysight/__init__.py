@@ -1,11 +1,28 @@
 """Camera and LiDAR 3D detection, with its defences inside one ONNX graph."""
 
 from steadysight.data.datasets import open_dataset
+from steadysight.data.recordings import Recording
+from steadysight.data.rig_file import read_rig
+from steadysight.data.scans import read_scan
 from steadysight.deploy.detector import Detector
 from steadysight.scene.calibration import Calibration
+from steadysight.scene.camera import Camera
 from steadysight.scene.errors import InputError
 from steadysight.scene.frame import Frame
 from steadysight.scene.result import Result
+from steadysight.scene.rig import Rig
 
 __version__ = "0.1.0"
-__all__ = ["Calibration", "Detector", "Frame", "InputError", "Result", "open_dataset"]
+__all__ = [
+    "Calibration",
+    "Camera",
+    "Detector",
+    "Frame",
+    "InputError",
+    "Recording",
+    "Result",
+    "Rig",
+    "open_dataset",
+    "read_rig",
+    "read_scan",
+]

@@ -16,6 +16,7 @@ ORDER = [
     "deploy",
     "attacks",
     "training",
+    "safety",
     "audit",
     "cli",
 ]

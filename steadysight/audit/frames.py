@@ -21,12 +21,16 @@ class Frames(NamedTuple):
 @lru_cache(1)
 def frames_of(plan: Plan) -> Frames:
     """Fitting never shares a drive with judging, unless there is only one to cut in two."""
-    samples = open_dataset(plan.dataset, plan.split)
+    samples = [sample.facing_forward() for sample in open_dataset(plan.dataset, plan.split)]
     drives = {sample.drive for sample in samples}
     has_train = Path(plan.dataset, "ImageSets", "train.txt").exists()
     fit_split = plan.fit_split or ("train" if has_train else None)
     others = open_dataset(plan.dataset, fit_split) if fit_split else []
-    fit = [sample for sample in others if sample.scan_path and sample.drive not in drives]
+    fit = [
+        sample.facing_forward()
+        for sample in others
+        if sample.scan_path and sample.drive not in drives
+    ]
     unseen = samples
     if not fit:
         ordered = sorted(samples, key=lambda sample: sample.drive)

@@ -13,7 +13,7 @@ GATE_FAILED = 3
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dataset", type=Path, metavar="DATASET", help="a labelled KITTI folder")
+    parser.add_argument("dataset", type=Path, metavar="DATASET", help="a labelled data set")
     parser.add_argument("--split", help="image sets, sequences or drives, with commas between")
     parser.add_argument(
         "--out", type=Path, required=True, metavar="DIR", help="run again with the same to resume"

@@ -1,37 +1,54 @@
-"""Find the objects in scans, and write one file for each frame.
+"""Find the objects in scans, data sets or recordings, and write one file for each frame.
 
 examples:
   steadysight detect kitti --split val --out results --format kitti
   steadysight detect scan.bin --image photo.png --calibration calib.txt --out results --pictures
+  steadysight detect drive.bag --model all-round.onnx --out results --movie drive.mp4
+  steadysight detect scans --rig rig.json --out results
 """
 
 import argparse
-import sys
-from dataclasses import replace
+import json
+import warnings
+from collections import Counter
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
-from steadysight import Calibration, InputError, open_dataset
-from steadysight.cli.common import add_model_options, detector_from, each_frame
+from steadysight import Frame, InputError, Result
+from steadysight.cli.common import (
+    add_input_options,
+    add_model_options,
+    detector_from,
+    each_frame,
+    frames_from,
+    warn_of_blind_spots,
+)
 from steadysight.data.drawing import draw_result
 from steadysight.data.images import write_png
 from steadysight.data.kitti_labels import format_objects
+from steadysight.data.movies import movie
+from steadysight.data.nuscenes_results import nuscenes_document, nuscenes_entries
+from steadysight.data.plain_folder import plain_files
+from steadysight.data.rerun_log import rerun_log
 from steadysight.data.result_json import format_result
 from steadysight.data.sample import Sample
-from steadysight.scene.files import write_atomically
+from steadysight.scene.files import write_atomically, write_files
+from steadysight.scene.objects import Boxes
 from steadysight.scene.result import MEMBERS
 
-_DATA_FOLDERS = ("label_2", "calib", "image_2")
+_DATA_FOLDERS = ("label_2", "calib", "image_2", "labels")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "input",
-        type=Path,
-        metavar="INPUT",
-        help="a KITTI folder, a folder of .bin scans, or one scan",
-    )
+    add_input_options(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
-    parser.add_argument("--format", choices=("json", "kitti"), default="json")
+    parser.add_argument(
+        "--format",
+        choices=("json", "kitti", "nuscenes", "dataset"),
+        default="json",
+        help="nuscenes is one file for all frames; dataset is a plain folder, model-labelled",
+    )
     parser.add_argument(
         "--min-score",
         type=float,
@@ -40,59 +57,87 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="default: 0.3; use 0 for results that will be evaluated",
     )
     parser.add_argument("--pictures", action="store_true", help="also draw each frame, as NAME.png")
-    parser.add_argument("--image", type=Path, help="the image that goes with a single scan")
     parser.add_argument(
-        "--calibration", type=Path, help="a KITTI calibration file, for every frame"
+        "--movie", type=Path, metavar="FILE", help="also draw them as a .gif or .mp4"
     )
+    parser.add_argument("--rerun", type=Path, metavar="FILE.rrd", help="also log them for Rerun")
     parser.add_argument("--member", choices=MEMBERS, help="one member's boxes, not the joint vote")
     add_model_options(parser)
 
 
 def run(options: argparse.Namespace) -> int:
-    samples = _samples(options)
+    frames = frames_from(options)
+    _protect_inputs(frames if isinstance(frames, list) else [], options)
     detector = detector_from(options, options.min_score, options.member)
+    entries: dict[str, list[dict[str, Any]]] = {}
+    tally: Counter[str] = Counter()
+    with ExitStack() as stack:
+        film = stack.enter_context(movie(options.movie)) if options.movie else None
+        log = stack.enter_context(rerun_log(options.rerun)) if options.rerun else None
 
-    def detect(sample: Sample) -> bool:
-        frame = sample.frame()
-        result = detector(frame)
-        if options.format == "kitti":
-            objects = sample.objects_in_view(result)
-            write_atomically(options.out / f"{sample.name}.txt", format_objects(objects))
-        else:
-            write_atomically(options.out / f"{sample.name}.json", format_result(result))
-        if options.pictures:
-            write_png(options.out / f"{sample.name}.png", draw_result(frame, result, sample.name))
-        return result.health.ok
+        def detect(sample: Sample) -> None:
+            frame = sample.frame()
+            result = detector(frame)
+            if not tally:
+                warn_of_blind_spots(detector, frame)
+            if options.format == "nuscenes":
+                entries[sample.name] = nuscenes_entries(sample, result)
+            else:
+                write_files(options.out, _files(options.format, sample, result))
+            if options.pictures or film:
+                picture = draw_result(frame, result, sample.name, detector.config.grid.all_round)
+            if options.pictures:
+                write_png(options.out / f"{sample.name}.png", picture)
+            if film:
+                film(picture)
+            if log:
+                log(frame, result)
+            tally.update(written=1, unhealthy=not result.health.ok, pictured=_has_image(frame))
 
-    healthy, failed = each_frame(samples, detect)
-    if healthy:
-        print(f"{len(healthy)} of {len(samples)} frames written to {options.out}")
-    if not all(healthy):
-        print(
-            f"warning: a sensor was unhealthy in {healthy.count(False)} of them; "
-            "see health in the JSON format",
-            file=sys.stderr,
+        _, failed = each_frame(frames, detect)
+    if entries:
+        document = nuscenes_document(entries, bool(tally["pictured"]))
+        write_atomically(options.out / "results_nusc.json", json.dumps(document))
+    if tally:
+        print(f"{tally['written']} of {len(frames)} frames written to {options.out}")
+    if tally["unhealthy"]:
+        warnings.warn(
+            f"a sensor was unhealthy in {tally['unhealthy']} of them; see health in the JSON",
+            stacklevel=1,
         )
     return int(bool(failed))
 
 
-def _samples(options: argparse.Namespace) -> list[Sample]:
-    samples = open_dataset(options.input, options.split)
-    if options.image and len(samples) > 1:
-        raise InputError("--image goes with a single scan")
-    if options.image:
-        samples = [replace(samples[0], image_path=options.image)]
-    if options.calibration:
-        Calibration.from_kitti(options.calibration)
-        samples = [replace(sample, calibration_path=options.calibration) for sample in samples]
+def _has_image(frame: Frame) -> bool:
+    return any(view.image is not None for view in frame.views)
+
+
+def _files(kind: str, sample: Sample, result: Result) -> dict[str, bytes]:
+    if kind == "dataset":
+        return plain_files(sample, Boxes(result.boxes, result.labels, result.scores))
+    if kind == "kitti":
+        return {f"{sample.name}.txt": format_objects(sample.objects_in_view(result)).encode()}
+    return {f"{sample.name}.json": format_result(result, sample.time_s).encode()}
+
+
+def _protect_inputs(samples: list[Sample], options: argparse.Namespace) -> None:
     out = options.out.resolve()
-    suffixes = [".txt"] * (options.format == "kitti") + [".png"] * options.pictures
-    inputs = {
-        path.resolve() for s in samples for path in (s.image_path, s.calibration_path) if path
-    }
+    if options.format == "dataset" and any(
+        (out / name).exists() for name in ("labels", "rig.json")
+    ):
+        raise InputError(f"{options.out} holds a data set already; choose another --out")
+    suffixes = [f".{options.format}".replace("kitti", "txt")] + [".png"] * options.pictures
+    paths = [
+        options.rig,
+        *(p for s in samples for p in (s.image_path, getattr(s, "calibration_path", None))),
+    ]
+    paths += [s.scan_path.with_name(f"{s.name}.txt") for s in samples if s.scan_path]  # its labels
+    inputs = {path.resolve() for path in paths if path and path.exists()}
     overwrites = any(out / f"{s.name}{suffix}" in inputs for s in samples for suffix in suffixes)
-    if overwrites or (out.name in _DATA_FOLDERS and (out.parent / "velodyne").is_dir()):
+    in_layout = any(
+        (out.parent / name).is_dir() for name in ("velodyne", "points", "scans", "lidar")
+    )
+    if overwrites or (out.name in _DATA_FOLDERS and in_layout):
         raise InputError(
             f"{options.out}: results there would overwrite input files; choose another --out"
         )
-    return samples

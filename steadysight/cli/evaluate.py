@@ -1,9 +1,10 @@
-"""Score a model, or a folder of KITTI result files, against labels.
+"""Score a model, or a folder of result files, against labels.
 
 examples:
   steadysight evaluate kitti --split val --json scores.json
   steadysight evaluate kitti --split val --member lidar
   steadysight evaluate kitti/training/label_2 --results results
+  steadysight evaluate argoverse2/sensor --split val --model all-round.onnx
 """
 
 import argparse
@@ -11,17 +12,35 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from steadysight import Detector, InputError, open_dataset
-from steadysight.cli.common import add_model_options, detector_from, each_frame
+from steadysight.cli.common import (
+    add_model_options,
+    add_rig_option,
+    detector_from,
+    each_frame,
+    warn_of_blind_spots,
+)
+from steadysight.data.argoverse2 import find_logs
 from steadysight.data.kitti_labels import read_results
 from steadysight.data.kitti_object import label_samples
 from steadysight.data.kitti_raw import find_drives
+from steadysight.data.nuscenes import find_versions
+from steadysight.data.plain_folder import SCAN_FOLDERS, read_boxes
+from steadysight.data.result_json import read_result_boxes
+from steadysight.data.rig_file import read_rig
+from steadysight.data.rig_sample import RigSample
 from steadysight.data.sample import Sample, files_by_stem
+from steadysight.data.scans import scans_by_name
 from steadysight.fusion.config import ModelConfig
+from steadysight.metrics.by_range import Scored, format_range_report, range_report
 from steadysight.metrics.report import METRICS, detection_report, format_report
+from steadysight.scene.boxes import count_inside, transform_boxes
 from steadysight.scene.files import write_json
-from steadysight.scene.objects import Objects
+from steadysight.scene.objects import Boxes, Objects
 from steadysight.scene.result import MEMBERS
 
 
@@ -30,7 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "dataset",
         type=Path,
         metavar="DATASET",
-        help="a KITTI folder or, with --results, a folder of labels",
+        help="a data set or, with --results, a folder of KITTI labels",
     )
     parser.add_argument(
         "--results", type=Path, metavar="RESULT_DIR", help="score these files and run no model"
@@ -44,18 +63,84 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--classes", nargs="+", metavar="NAME", help="default: the model's, or KITTI's three"
     )
+    parser.add_argument(
+        "--by-range", action="store_true", help="with no camera; the default for all but KITTI"
+    )
+    add_rig_option(parser)
     add_model_options(parser)
 
 
 def run(options: argparse.Namespace) -> int:
+    if options.results and (options.model or options.member):
+        raise InputError("--results runs no model, so --model and --member do not go with it")
+    if options.results and _is_kitti_labels(options.dataset) and not options.by_range:
+        return _in_view(options, [])
+    samples = open_dataset(options.dataset, options.split, options.rig and read_rig(options.rig))
+    if options.by_range or (isinstance(samples[0], RigSample) and options.member != "camera"):
+        return _by_range(options, samples)
+    return _in_view(options, samples)
+
+
+def _is_kitti_labels(folder: Path) -> bool:
+    """Label files, and no scans."""
+    if not folder.is_dir() or any(find(folder) for find in (find_drives, find_versions, find_logs)):
+        return False
+    has_scans = scans_by_name(list(folder.iterdir())) or any(
+        (folder / n).is_dir() for n in SCAN_FOLDERS
+    )
+    return not has_scans and bool(label_samples(folder, None))
+
+
+def _finish(
+    options: argparse.Namespace, report: dict[str, Any], text: str, failed: list[str]
+) -> None:
+    print(text)
+    if failed:
+        print(f"these scores leave out {len(failed)} unreadable frames")
+    if options.json:
+        write_json(options.json, {**report, "failed_frames": failed})
+
+
+def _by_range(options: argparse.Namespace, samples: list[Sample]) -> int:
+    if options.member == "camera":
+        raise InputError("--by-range scores 3D boxes, which the camera alone does not give")
+    detector = None if options.results else detector_from(options, 0.0, options.member)
+
+    def score(sample: Sample) -> Scored:
+        frame, truth = sample.frame(), sample.boxes()
+        if detector is not None:
+            if sample is samples[0]:
+                warn_of_blind_spots(detector, frame)
+            result = detector(frame)
+            found = Boxes(result.boxes, result.labels, result.scores)
+        elif (path := options.results / f"{sample.name}.json").exists():
+            found = read_result_boxes(path)
+        else:
+            found = read_boxes(path.with_suffix(".txt"))
+        covered, left_open = sample.labelled(found.boxes[:, :3])
+        to_sensor = np.linalg.inv(sample.rig().points_from_sensor)
+        ours, theirs = (
+            b._replace(boxes=transform_boxes(b.boxes, to_sensor)) for b in (found, truth)
+        )
+        return Scored(
+            theirs, count_inside(frame.points, truth.boxes) > 0, ours, covered & ~left_open
+        )
+
+    frames, failed = each_frame(samples, score)
+    if frames:
+        classes = options.classes or (detector.config if detector else ModelConfig()).classes
+        report = range_report(frames, classes)
+        _finish(options, report, format_range_report(report), failed)
+    return int(bool(failed))
+
+
+def _in_view(options: argparse.Namespace, samples: list[Sample]) -> int:
     find: Callable[[Sample], Objects]
     if options.results:
-        if options.model or options.member:
-            raise InputError("--results runs no model, so --model and --member do not go with it")
-        samples, classes = _answered_samples(options), ModelConfig().classes
+        samples, classes = _answered_samples(options, samples), ModelConfig().classes
         find = partial(_stored, options.results)
     else:
-        samples, camera = open_dataset(options.dataset, options.split), options.member == "camera"
+        camera = options.member == "camera"
         member = None if camera else options.member
         detector = detector_from(options, 0.0, member)
         samples = [sample for sample in samples if sample.image_path or not camera]
@@ -69,11 +154,8 @@ def run(options: argparse.Namespace) -> int:
     if frames:
         labels, detections, drives = zip(*frames, strict=True)
         report = detection_report(labels, detections, drives, options.classes or classes)
-        print(format_report(report, METRICS[:2] if options.member == "camera" else METRICS))
-        if failed:
-            print(f"these scores leave out {len(failed)} unreadable frames")
-        if options.json:
-            write_json(options.json, {**report, "failed_frames": failed})
+        text = format_report(report, METRICS[:2] if options.member == "camera" else METRICS)
+        _finish(options, report, text, failed)
     return int(bool(failed))
 
 
@@ -88,11 +170,9 @@ def _stored(folder: Path, sample: Sample) -> Objects:
     return read_results(folder / f"{sample.name}.txt")
 
 
-def _answered_samples(options: argparse.Namespace) -> list[Sample]:
+def _answered_samples(options: argparse.Namespace, samples: list[Sample]) -> list[Sample]:
     """All frames of a split; with none named, those that have a result file, as KITTI does."""
-    folder, split = options.dataset, options.split
-    raw = folder.is_dir() and find_drives(folder)
-    samples = (not raw and label_samples(folder, split)) or open_dataset(folder, split)
+    samples = samples or label_samples(options.dataset, options.split)
     results = files_by_stem(options.results, ".txt")
     if not results:
         raise InputError(f"{options.results}: found no .txt result files")

@@ -2,7 +2,7 @@
 
 examples:
   steadysight export --checkpoint run/model.safetensors --out mine.onnx
-  steadysight export --out all-round.onnx --range -50 50 -50 50 --proposals 96
+  steadysight export --out all-round.onnx --rig rig.json
   steadysight export --out small.onnx --precision int8 --calibrate-on kitti
   steadysight export --out undefended.onnx --without all
 """
@@ -16,8 +16,10 @@ from pathlib import Path
 from tqdm import tqdm
 
 from steadysight.cli.common import add_range_option
+from steadysight.data.rig_file import read_rig
 from steadysight.defences.switches import Defences
 from steadysight.deploy import shipped
+from steadysight.deploy.rig_config import config_for
 from steadysight.fusion.config import ENCODERS
 from steadysight.lidar.grid import Grid
 from steadysight.scene.errors import InputError
@@ -43,6 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="frames that set INT8's ranges; the split is train where there are image sets",
     )
     parser.add_argument("--encoder", choices=ENCODERS, help="which of the shipped LiDAR branches")
+    parser.add_argument("--rig", type=Path, metavar="FILE", help="all round, with its cameras")
     add_range_option(parser)
     parser.add_argument(
         "--proposals", type=int, help="the most boxes that a frame can have (shipped: 48)"
@@ -67,6 +70,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    rig = read_rig(options.rig) if options.rig else None
     grid = Grid(*options.range) if options.range else None
     if options.out.resolve() == (options.checkpoint or shipped.CHECKPOINT).resolve():
         raise InputError(f"{options.out}: that is the checkpoint; choose another --out")
@@ -83,6 +87,7 @@ def run(options: argparse.Namespace) -> int:
     model = (
         load_checkpoint(options.checkpoint) if options.checkpoint else load_shipped(options.encoder)
     )
+    model.config = model.config if rig is None else config_for(rig, model.config)
     proposals = model.config.proposals if options.proposals is None else options.proposals
     model.config = replace(model.config, grid=grid or model.config.grid, proposals=proposals)
     model.defences = defences

@@ -2,7 +2,10 @@
 
 import argparse
 import sys
+import warnings
 from collections.abc import Sequence
+
+from tqdm import tqdm
 
 from steadysight import __version__
 from steadysight.cli import (
@@ -14,6 +17,7 @@ from steadysight.cli import (
     engine,
     evaluate,
     export,
+    inspect,
     simulate,
     train,
 )
@@ -23,6 +27,7 @@ from steadysight.scene.errors import InputError
 _COMMANDS = {
     "demo": demo,
     "detect": detect,
+    "inspect": inspect,
     "evaluate": evaluate,
     "train": train,
     "export": export,
@@ -32,18 +37,14 @@ _COMMANDS = {
     "audit": audit,
     "simulate": simulate,
 }
-_OPTIONAL = (
-    "torch",
-    "onnx",
-    "safetensors",
-    "open3d",
-    "scipy",
-    "jinja2",
-    "matplotlib",
-    "huggingface_hub",
-    "ray",
-    "spconv",
-)
+_EXTRAS = {
+    "attacks": ("torch", "onnx", "safetensors", "open3d", "scipy", "jinja2"),
+    "train": ("matplotlib", "huggingface_hub"),
+    "formats": ("pypcd4", "pyarrow", "rosbags", "cv2"),
+    "ray": ("ray",),
+    "sparse": ("spconv",),
+    "rerun": ("rerun",),
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -60,14 +61,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
     options = parser.parse_args(arguments)
     try:
-        return int(_COMMANDS[options.command].run(options))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("default", module="steadysight")
+            warnings.showwarning = lambda text, *_: tqdm.write(f"warning: {text}", sys.stderr)
+            return int(_COMMANDS[options.command].run(options))
     except (InputError, OSError) as error:
         print(describe(error), file=sys.stderr)
     except ModuleNotFoundError as error:
-        if error.name is None or error.name not in _OPTIONAL:
+        extra = next((name for name, modules in _EXTRAS.items() if error.name in modules), None)
+        if extra is None:
             raise
-        extra = "train" if options.command in ("train", "export") else "attacks"
-        extra = {"ray": "ray", "spconv": "sparse"}.get(error.name, extra)
+        extra = "train" if extra == "attacks" and options.command in ("train", "export") else extra
         print(
             f"error: {options.command} needs {error.name}; "
             f'in a clone, run pip install ".[{extra}]"',

@@ -45,7 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     lidar.add_argument("--pulse-gap", type=float, metavar="DEG", help="default: 0.18")
     real = parser.add_argument_group("recorded frames")
-    real.add_argument("--into", type=Path, metavar="DATASET", help="a labelled KITTI folder")
+    real.add_argument("--into", type=Path, metavar="DATASET", help="a labelled data set")
     real.add_argument("--split", help="of --into; the new image set is named after it")
     real.add_argument(
         "--objects", type=int, default=6, metavar="N", help="to add to each frame (default: 6)"
@@ -84,7 +84,7 @@ def run(options: argparse.Namespace) -> int:
     def write(number: int) -> None:
         rng = np.random.default_rng([options.seed, number])
         if samples:
-            sample = samples[number % len(samples)]
+            sample = samples[number % len(samples)].facing_forward()
             frame, labels = sample.frame(), sample.labels()
             if options.objects:
                 frame, labels = insert(frame, labels, options.objects, rng)

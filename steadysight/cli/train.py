@@ -1,4 +1,4 @@
-"""Train a model on KITTI folders. Run the same command again to resume.
+"""Train a model on labelled data sets. Run the same command again to resume.
 
 examples:
   steadysight train kitti --out run

@@ -37,7 +37,7 @@ class TopView(NamedTuple):
         return pixels
 
 
-_WHOLE_VIEW = TopView((34.5, 0.0), 13.0, (_WIDTH, 949))
+_AHEAD, _ALL_ROUND = TopView((34.5, 0.0), 13.0, (_WIDTH, 949)), TopView((0, 0), 9.4, (_WIDTH, 949))
 
 
 def marks_of(boxes: Floats, labels: Names, scores: Floats) -> list[Mark]:
@@ -47,7 +47,7 @@ def marks_of(boxes: Floats, labels: Names, scores: Floats) -> list[Mark]:
     ]
 
 
-def draw_result(frame: Frame, result: Result, caption: str) -> Image.Image:
+def draw_result(frame: Frame, result: Result, caption: str, all_round: bool = False) -> Image.Image:
     marks = marks_of(result.boxes, result.labels, result.scores)
     marks += [
         Mark(r.box, f"rejected: {r.reason.replace('_', ' ')}", _REJECTED) for r in result.rejected
@@ -56,23 +56,30 @@ def draw_result(frame: Frame, result: Result, caption: str) -> Image.Image:
     to_sensor = np.linalg.inv(calibration.points_from_sensor)
     xyz = frame.points[np.isfinite(frame.points[:, :3]).all(1), :3]
     above = from_above(
-        _WHOLE_VIEW,
+        _ALL_ROUND if all_round else _AHEAD,
         transform_points(xyz, to_sensor),
         [mark._replace(box=transform_boxes(mark.box[None], to_sensor)[0]) for mark in marks],
         transform_boxes(result.obstacles, to_sensor),
     )
     health = f"LiDAR {result.health.lidar}, camera {result.health.camera}; obstacles in brown"
     _write(ImageDraw.Draw(above), (10, 8), f"{caption}\n{health}", "white")
-    if frame.image is None:
-        return above
-    image = Image.fromarray(frame.image)
-    return stacked([from_camera(image, marks, calibration, _WIDTH / max(image.size)), above])
+    shown = [(Image.fromarray(image), placed) for image, placed in frame.views if image is not None]
+    across = min(len(shown), 3) or 1
+    tiles = [
+        from_camera(image, marks, placed or Calibration(), _WIDTH / across / max(image.size))
+        for image, placed in shown
+    ]
+    rows = [stacked(tiles[first : first + across], 0) for first in range(0, len(tiles), across)]
+    return stacked([*rows, above])
 
 
-def stacked(views: list[Image.Image]) -> Image.Image:
-    picture = Image.new("RGB", (max(v.width for v in views), sum(v.height for v in views)))
-    for index, view in enumerate(views):
-        picture.paste(view, (0, sum(each.height for each in views[:index])))
+def stacked(views: list[Image.Image], axis: int = 1) -> Image.Image:
+    """Down the page, or across it along axis 0."""
+    sizes = np.array([view.size for view in views])
+    places = (sizes.cumsum(0) - sizes) * np.eye(2, dtype=int)[axis]
+    picture = Image.new("RGB", tuple((places + sizes).max(0).tolist()))
+    for view, (left, top) in zip(views, places.tolist(), strict=True):
+        picture.paste(view, (left, top))
     return picture
 
 

@@ -18,12 +18,13 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
 
 
 @contextmanager
-def open_image(path: Path) -> Iterator[Image.Image]:
+def open_image(source: Path | io.BytesIO) -> Iterator[Image.Image]:
     """The size is checked from the header, before any pixel is decoded."""
+    path = source if isinstance(source, Path) else source.name
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-            image = Image.open(path, formats=["PNG", "JPEG"])
+            image = Image.open(source, formats=["PNG", "JPEG"])
         with image:
             check_image_size(image.height, image.width, path)
             yield image
@@ -33,8 +34,8 @@ def open_image(path: Path) -> Iterator[Image.Image]:
         raise InputError(f"{path}: not a readable image ({error})") from None
 
 
-def read_image(path: Path) -> Pixels:
-    with open_image(path) as image:
+def read_image(source: Path | io.BytesIO) -> Pixels:
+    with open_image(source) as image:
         if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white
             return np.repeat((np.asarray(image) >> 8).astype(np.uint8)[..., None], 3, axis=2)
         return np.asarray(image.convert("RGB"))

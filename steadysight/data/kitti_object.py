@@ -8,6 +8,7 @@ from pathlib import Path
 
 from steadysight.data.images import IMAGE_SUFFIXES
 from steadysight.data.kitti_labels import read_labels
+from steadysight.data.kitti_sample import KittiSample
 from steadysight.data.sample import Sample, files_by_stem
 from steadysight.scene.errors import InputError
 from steadysight.scene.files import read_rows, read_text
@@ -24,7 +25,7 @@ def object_samples(root: Path, split: str | None) -> list[Sample]:
     names = sorted(scans) if split in (None, part) else split_names(root, str(split))
     drive_of = drive_finder(root)
     return [
-        Sample(
+        KittiSample(
             name,
             drive_of(name),
             scans.get(name),
@@ -45,7 +46,7 @@ def label_samples(folder: Path, split: str | None) -> list[Sample]:
         names = list(dict.fromkeys(n for part in split.split(",") for n in split_names(root, part)))
     drive_of = drive_finder(root)
     return [
-        Sample(n, drive_of(n), None, label_reader=partial(read_labels, folder / f"{n}.txt"))
+        KittiSample(n, drive_of(n), None, label_reader=partial(read_labels, folder / f"{n}.txt"))
         for n in names
     ]
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from steadysight.data.images import IMAGE_SUFFIXES
 from steadysight.data.kitti_labels import canonical_name
+from steadysight.data.kitti_sample import KittiSample
 from steadysight.data.sample import Sample, files_by_stem
 from steadysight.scene.calibration import Calibration
 from steadysight.scene.errors import InputError
@@ -69,12 +70,12 @@ def raw_samples(root: Path, drive_name: str | None) -> list[Sample]:
         raise InputError(
             f"{root}: no drive {drive_name} (there: {', '.join(d.name for d in drives)})"
         )
-    samples = []
+    samples: list[Sample] = []
     for drive in chosen:
         images = files_by_stem(drive / "image_02" / "data", *IMAGE_SUFFIXES)
         read, name = _Tracklets(drive).read, drive.name
         samples += [
-            Sample(f"{name}_{n}", name, scan, images.get(n), drive.parent, partial(read, n))
+            KittiSample(f"{name}_{n}", name, scan, images.get(n), drive.parent, partial(read, n))
             for n, scan in files_by_stem(drive / "velodyne_points" / "data", ".bin").items()
         ]
     return samples

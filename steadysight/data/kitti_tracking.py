@@ -7,6 +7,7 @@ from pathlib import Path
 
 from steadysight.data.images import IMAGE_SUFFIXES
 from steadysight.data.kitti_labels import parse_objects
+from steadysight.data.kitti_sample import KittiSample
 from steadysight.data.sample import Sample, files_by_stem
 from steadysight.scene.errors import InputError
 from steadysight.scene.files import read_rows
@@ -41,13 +42,15 @@ def tracking_samples(folder: Path, sequence: str | None) -> list[Sample]:
     sequences = sorted(path.name for path in (folder / "velodyne").iterdir() if path.is_dir())
     if sequence is not None and sequence not in sequences:
         raise InputError(f"{folder}: no sequence {sequence} (there: {', '.join(sequences)})")
-    samples = []
+    samples: list[Sample] = []
     for name in [sequence] if sequence else sequences:
         images = files_by_stem(folder / "image_02" / name, *IMAGE_SUFFIXES)
         labels = _SequenceLabels(folder / "label_02" / f"{name}.txt")
         calibration = folder / "calib" / f"{name}.txt"
         samples += [
-            Sample(f"{name}_{n}", name, scan, images.get(n), calibration, partial(labels.read, n))
+            KittiSample(
+                f"{name}_{n}", name, scan, images.get(n), calibration, partial(labels.read, n)
+            )
             for n, scan in files_by_stem(folder / "velodyne" / name, ".bin").items()
         ]
     return samples

@@ -1,55 +1,72 @@
 """One frame of a data set. Nothing is read until asked for, so a bad file spoils only its frame."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
-from steadysight.data.images import open_image, read_image
-from steadysight.data.scans import read_scan
+from steadysight.data.cloud import Cloud
+from steadysight.scene.arrays import Bools, Floats, Pixels
 from steadysight.scene.calibration import Calibration
-from steadysight.scene.errors import InputError
 from steadysight.scene.frame import Frame
-from steadysight.scene.objects import KITTI_IMAGE_HW, Objects
+from steadysight.scene.objects import Boxes, Objects
 from steadysight.scene.result import Result
+from steadysight.scene.rig import Rig
 
 
 @dataclass(frozen=True)
-class Sample:
+class Sample(ABC):
+    """Where there are several cameras, "the" image and calibration are the first one's."""
+
     name: str
     drive: str  # frames of one drive are near copies, so they are sampled and resampled together
     scan_path: Path | None
     image_path: Path | None = None
-    calibration_path: Path | None = None
-    label_reader: Callable[[], Objects] | None = None
+    _: KW_ONLY
+    time_s: float | None = None
+    pose: Callable[[], Floats | None] = lambda: None  # world_from_points, if it is known
 
-    def frame(self) -> Frame:
-        if self.scan_path is None:
-            raise InputError(f"frame {self.name} has no scan: velodyne/{self.name}.bin is missing")
-        image = None if self.image_path is None else read_image(self.image_path)
-        # An image without its calibration is an error, not a quiet fall back to LiDAR alone.
-        placed = image is not None or (self.calibration_path and self.calibration_path.exists())
-        return Frame(read_scan(self.scan_path), image, self.calibration() if placed else None)
+    @abstractmethod
+    def cloud(self) -> Cloud: ...
 
-    def calibration(self) -> Calibration:
-        if self.calibration_path is None:
-            raise InputError(
-                f"{self.scan_path}: no calibration goes with this scan; see --calibration"
-            )
-        return Calibration.from_kitti(self.calibration_path)
+    @abstractmethod
+    def frame(self) -> Frame: ...
 
-    def labels(self) -> Objects:
-        if self.label_reader is None:
-            raise InputError(f"{self.scan_path}: no labels go with this scan")
-        return self.label_reader()
+    @abstractmethod
+    def rig(self) -> Rig: ...
 
+    @abstractmethod
+    def raw_images(self) -> dict[str, Pixels]:
+        """By the rig's names for its cameras, as they were taken."""
+
+    @abstractmethod
+    def image(self) -> Pixels | None:
+        """Undistorted."""
+
+    @abstractmethod
     def image_hw(self) -> tuple[int, int]:
-        """The extent of the labelled view; KITTI's usual one where there is no image."""
-        if self.image_path is None:
-            return KITTI_IMAGE_HW
-        with open_image(self.image_path) as image:
-            return image.height, image.width
+        """The extent of the view that `labels` covers."""
 
-    def objects_in_view(self, result: Result) -> Objects:
+    @abstractmethod
+    def calibration(self) -> Calibration: ...
+
+    @abstractmethod
+    def labels(self) -> Objects:
+        """Those in the camera's view, in KITTI's terms."""
+
+    @abstractmethod
+    def boxes(self) -> Boxes:
+        """Every label, in the frame of the points."""
+
+    @abstractmethod
+    def labelled(self, xyz: Floats) -> tuple[Bools, Bools]:
+        """Which of (N, 3) points the labels cover, and which of those they expressly leave open."""
+
+    def facing_forward(self) -> "Sample":
+        """In the sensor's own frame, with the camera that looks ahead, as KITTI's frames are."""
+        return self
+
+    def objects_in_view(self, result: Result | Boxes) -> Objects:
         """A result for this frame, in the terms of its labels."""
         return Objects.in_view(
             result.labels, result.boxes, result.scores, self.calibration(), self.image_hw()

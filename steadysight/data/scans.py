@@ -1,21 +1,48 @@
-"""KITTI's .bin scans: x, y, z and intensity as little-endian float32."""
+"""Reading a scan, by the ending of its name."""
 
+from collections import Counter
+from collections.abc import Callable
+from os import PathLike
 from pathlib import Path
 
-import numpy as np
-
+from steadysight.data.arrays import read_npy, read_table
+from steadysight.data.cloud import Cloud, check_scale
+from steadysight.data.pcd import read_pcd
+from steadysight.data.ply import read_ply
+from steadysight.data.raw_floats import read_raw_floats
 from steadysight.scene.arrays import Floats
 from steadysight.scene.errors import InputError
-from steadysight.scene.frame import check_point_count
+from steadysight.scene.rig import Rig
 
-POINT_BYTES = 16
+_READERS: dict[str, Callable[[Path], Cloud]] = {
+    ".pcd": read_pcd,
+    ".ply": read_ply,
+    ".npy": read_npy,
+    ".feather": lambda path: Cloud.of(read_table(path), path),
+}
+SCAN_SUFFIXES = (".bin", *_READERS)
 
 
-def read_scan(path: Path) -> Floats:
-    count, extra = divmod(path.stat().st_size, POINT_BYTES)
-    check_point_count(count, path)
-    if extra:
-        raise InputError(
-            f"{path}: cut in the middle of a point ({extra} bytes after {count} whole points)"
-        )
-    return np.fromfile(path, "<f4").reshape(-1, 4)
+def read_cloud(path: Path, floats_per_point: int | None = None) -> Cloud:
+    if (suffix := path.suffix.lower()) not in SCAN_SUFFIXES:
+        raise InputError(f"{path}: not a scan; those end in {', '.join(SCAN_SUFFIXES)}")
+    return read_raw_floats(path, floats_per_point) if suffix == ".bin" else _READERS[suffix](path)
+
+
+def read_scan(path: str | PathLike[str], rig: Rig | None = None) -> Floats:
+    """(N, 4) float32 x, y, z and intensity, in the file's own frame and unit."""
+    rig = rig or Rig()
+    return checked_points(read_cloud(Path(path), rig.floats_per_point), rig, path)
+
+
+def checked_points(cloud: Cloud, rig: Rig, source: object) -> Floats:
+    check_scale(cloud.points, rig.metres_per_unit, rig.points_from_sensor[:3, 3], source)
+    return cloud.points
+
+
+def scans_by_name(paths: list[Path]) -> dict[str, Path]:
+    """Without their endings, unless two would then share a name."""
+    paths = sorted(p for p in paths if p.suffix.lower() in SCAN_SUFFIXES and p.name[0] != ".")
+    stems = [p.stem[:-4] if p.name.lower().endswith(".pcd.bin") else p.stem for p in paths]
+    counts = Counter(stems)
+    return {s if counts[s] == 1 else p.name: p for s, p in zip(stems, paths, strict=True)}

@@ -13,7 +13,7 @@ _OWN_VEHICLE_M = 3.0
 _MAX_AIRBORNE = 0.005
 _MIN_SIGHT_M, _MIN_FAR_SHARE = 15.0, 0.02
 _MIN_ECHO_RATE = 0.15  # a 16-beam sensor fills a quarter of the range image
-_GROUND_RANGE_M, _GROUND_BAND_M, _MIN_GROUND_SHARE = 30.0, 0.2, 0.04
+_GROUND_RANGE_M, _GROUND_BAND_M = 30.0, 0.2
 _ROAD_SLOPES = (-0.25, -0.07)  # rays that meet a level road 7 to 25 m away, if nothing sooner
 _WEDGE_COLUMNS = 5  # 2 degrees
 
@@ -34,11 +34,11 @@ def lidar_is_degraded(rays: RangeImage, airborne_share: Tensor) -> Tensor:
     return (airborne_share > _MAX_AIRBORNE) | sparse | (far < _MIN_FAR_SHARE * filled)
 
 
-def lacks_ground(scan: Scan) -> Tensor:
-    """Noise, or axes that are not what they were said to be. This needs no known origin."""
+def ground_share(scan: Scan) -> Tensor:
+    """Low for noise, or for axes that are not what they were said to be, from any origin."""
     near = (scan.range_m < _GROUND_RANGE_M).float()
     on_ground = (scan.xyz[2].abs() < _GROUND_BAND_M).float()
-    return (near * on_ground).sum() < _MIN_GROUND_SHARE * near.sum()
+    return (near * on_ground).sum() / near.sum().clamp(min=1)
 
 
 def missing_bearings(rays: RangeImage, expected_deg: tuple[float, float] | None = None) -> Tensor:

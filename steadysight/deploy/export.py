@@ -30,7 +30,7 @@ def export(
     model: Model, path: Path, precision: str = "fp32", calibration: Iterable[Frame] = ()
 ) -> None:
     """`calibration` sets the ranges of INT8."""
-    frames = _probe_frames()
+    frames = _probe_frames(model.config.cameras)
     proto = to_onnx(model, frames[0])
     probes = [graph_inputs(frame, model.config, seed) for seed, frame in enumerate(frames)]
     runtime = Runtime(proto.SerializeToString())
@@ -78,9 +78,10 @@ def to_onnx(model: Model, example: Frame) -> onnx.ModelProto:
     return proto
 
 
-def _probe_frames() -> list[Frame]:
+def _probe_frames(cameras: int) -> list[Frame]:
     """The demo frame; with an image of another size; and with none, and points all round."""
     frame = open_dataset(shipped.DEMO)[0].frame()
+    frame = replace(frame, other_cameras=frame.views * (cameras - 1))
     around = np.vstack([turn(frame.points[:, :3], yaw) for yaw in np.arange(4) * np.pi / 2])
     assert frame.image is not None
     cropped = replace(frame, image=frame.image[:300, :900])

@@ -23,7 +23,6 @@ def padded(points: Floats, length: int) -> Floats:
 
 
 def graph_inputs(frame: Frame, config: ModelConfig, seed: int = 0) -> Arrays:
-    image_hw = config.image_hw
     calibration = frame.calibration or _NO_CALIBRATION
     points = frame.points
     if points.shape[1] != 4 or points.dtype != np.float32 or not len(points):
@@ -31,20 +30,38 @@ def graph_inputs(frame: Frame, config: ModelConfig, seed: int = 0) -> Arrays:
         with np.errstate(over="ignore"):  # too large for float32 is infinite, and so dropped
             points[: len(frame.points), :3] = frame.points[:, :3]
 
-    image: Pixels = np.zeros((2, 2, 3), np.uint8)
-    lidar_to_image: Floats = np.zeros((3, 4))
-    if frame.image is not None:
-        image, lidar_to_image = frame.image, calibration.lidar_to_image
-        height, width = image.shape[:2]
-        # The graph's resize reads two pixels in each direction, so it would alias a large image.
-        across, down = max(width // image_hw[1], 1), max(height // image_hw[0], 1)
-        if max(across, down) > 1:
-            image = np.asarray(Image.fromarray(image).reduce((across, down)))
-            lidar_to_image = lidar_to_image / [[across], [down], [1]]
+    views = {
+        index: _reduced(image, (placed or _NO_CALIBRATION).lidar_to_image, config.image_hw)
+        for index, (image, placed) in enumerate(frame.views[: config.cameras])
+        if image is not None
+    }
+    sizes = {picture.shape[:2] for picture, _ in views.values()} or {(2, 2)}
+    height, width = sizes.pop() if len(sizes) == 1 else config.image_hw
+    images = np.zeros((config.cameras, height, width, 3), np.uint8)
+    lidar_to_image = np.zeros((config.cameras, 3, 4), np.float32)
+    for index, (picture, matrix) in views.items():
+        lidar_to_image[index] = matrix * [
+            [width / picture.shape[1]],
+            [height / picture.shape[0]],
+            [1],
+        ]
+        if picture.shape[:2] != (height, width):
+            picture = np.asarray(Image.fromarray(picture).resize((width, height)))
+        images[index] = picture
     return {
         "points": np.ascontiguousarray(points),
-        "image": np.ascontiguousarray(image[None]),
-        "lidar_to_image": lidar_to_image[None].astype(np.float32),
+        "image": images,
+        "lidar_to_image": lidar_to_image,
         "points_from_sensor": calibration.points_from_sensor.astype(np.float32),
         "seed": np.array([seed], np.int64),
     }
+
+
+def _reduced(
+    image: Pixels, lidar_to_image: Floats, size_hw: tuple[int, int]
+) -> tuple[Pixels, Floats]:
+    """The graph's resize reads two pixels in each direction, so it would alias a large image."""
+    across, down = max(image.shape[1] // size_hw[1], 1), max(image.shape[0] // size_hw[0], 1)
+    if max(across, down) > 1:
+        image = np.asarray(Image.fromarray(image).reduce((across, down)))
+    return image, lidar_to_image / [[across], [down], [1]]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from steadysight.deploy.runtime import Arrays
 from steadysight.scene.arrays import Names
-from steadysight.scene.frame import Frame
+from steadysight.scene.frame import Frame, View
 from steadysight.scene.health import CAMERA_FAULTS, LIDAR_FIELDS, Health
 from steadysight.scene.result import (
     MEMBERS,
@@ -34,6 +34,7 @@ def read_outputs(
         boxes, scores = out["vote_boxes"][index], (out["vote_scores"] * out["vote_kept"])[index]
     rows, labels = _best_first(scores, cut), classes[out["labels"]]
     cast = [np.ones(len(rows), bool), *[out["camera_voted"][rows] > 0] * 2]
+    cameras = [_camera(out, index, view, classes, cut) for index, view in enumerate(frame.views)]
     return Result(
         boxes=boxes[rows],
         labels=labels[rows],
@@ -58,7 +59,8 @@ def read_outputs(
         ),
         obstacles=out["obstacles"][(out["obstacles"][:, 3] > 0) & (out["obstacle_cover"] < cut)],
         health=_health(out, frame, half_view_deg),
-        camera=None if frame.image is None else _camera(out, frame.image.shape, classes, cut),
+        camera=cameras[0],
+        other_cameras=tuple(cameras[1:]),
     )
 
 
@@ -66,14 +68,25 @@ def _best_first(scores: NDArray[Any], cut: float) -> NDArray[Any]:
     return np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= cut)]
 
 
-def _camera(out: Arrays, shape: tuple[int, ...], classes: Names, cut: float) -> CameraResult:
-    rows = _best_first(out["image_scores"][0], cut)
+def _camera(out: Arrays, index: int, view: View, classes: Names, cut: float) -> CameraResult | None:
+    if view.image is None or index >= len(out["image_scores"]):
+        return None
+    rows = _best_first(out["image_scores"][index], cut)
     return CameraResult(
-        out["image_boxes"][0, rows] * np.array([shape[1], shape[0]] * 2, np.float32),
-        classes[out["image_labels"][0, rows]],
-        out["image_scores"][0, rows],
-        out["segmentation"][0].astype(np.uint8),
+        out["image_boxes"][index, rows] * np.array(view.image.shape[1::-1] * 2, np.float32),
+        classes[out["image_labels"][index, rows]],
+        out["image_scores"][index, rows],
+        out["segmentation"][index].astype(np.uint8),
     )
+
+
+def _camera_state(out: Arrays, index: int, view: View) -> str:
+    if index >= len(out["camera_health"]):
+        return "unused"
+    if view.image is not None and not (view.calibration and view.calibration.projection.any()):
+        return "uncalibrated"
+    faults = np.flatnonzero(out["camera_health"][index])
+    return CAMERA_FAULTS[faults[0]] if len(faults) else "ok"
 
 
 def _health(out: Arrays, frame: Frame, half_view_deg: float) -> Health:
@@ -82,12 +95,11 @@ def _health(out: Arrays, frame: Frame, half_view_deg: float) -> Health:
     edges = np.flatnonzero(np.diff(missing, prepend=0, append=0)).reshape(-1, 2)
     wedges = ((edges / len(missing) * 2 - 1) * half_view_deg).round(1).tolist()
     state = "degraded" if lidar["degraded"] or wedges else "ok"
-    faults = np.flatnonzero(out["camera_health"][0])
-    camera = CAMERA_FAULTS[faults[0]] if len(faults) else "ok"
-    placed = frame.calibration is not None and frame.calibration.projection.any()
+    camera, *others = (_camera_state(out, index, view) for index, view in enumerate(frame.views))
     return Health(
         lidar="blind" if lidar["blind"] or not lidar["points"] else state,
-        camera="uncalibrated" if frame.image is not None and not placed else camera,
+        camera=camera,
+        other_cameras=tuple(others),
         ray_checks=bool(lidar["ray_checks"]),
         missing_wedges_deg=tuple((start, end) for start, end in wedges),
         airborne_share=lidar["airborne_share"],

@@ -25,6 +25,7 @@ from steadysight.lidar.levelling import level_boxes
 from steadysight.lidar.refiner import Refiner, apply_correction
 from steadysight.lidar.scan import Scan, read_points
 from steadysight.scene.boxes import transform_boxes
+from steadysight.scene.health import MIN_GROUND_SHARE
 from steadysight.scene.overlap import iou_image
 
 LIDAR_BRANCH = ("bev.", "refiners.", "vote.")  # how the names of its tensors start
@@ -93,8 +94,9 @@ class Model(nn.Module):
 
         order = scores.topk(self.config.proposals).indices
         boxes = for_caller(levelled)[:, order]
+        ground_share = health.ground_share(scan)
         lidar_health, missing_bearings = self._lidar_health(
-            scan, rays, airborne_share, has_origin, lidar.overflow
+            ground_share, rays, airborne_share, has_origin, lidar.overflow
         )
         return Outputs(
             boxes[3],
@@ -111,6 +113,7 @@ class Model(nn.Module):
             opinions.present[order],
             for_caller(obstacles.boxes) * obstacles.boxes[:, 3:4].sign(),
             explaining_scores(obstacles.boxes, levelled[3].detach(), scores),
+            torch.cat([scan.plane, ground_share[None]]),
             torch.cat([lidar_health, torch.stack([obstacles.overflow, point_count])]),
             missing_bearings,
             camera_health,
@@ -155,7 +158,7 @@ class Model(nn.Module):
 
     def _lidar_health(
         self,
-        scan: Scan,
+        ground_share: Tensor,
         rays: RangeImage,
         airborne_share: Tensor,
         has_origin: Tensor,
@@ -166,7 +169,9 @@ class Model(nn.Module):
             return torch.stack([zero, overflow, ray_checks, zero]), zero[None]
         blind = health.lidar_is_blind(rays).float()
         degraded = health.lidar_is_degraded(rays, airborne_share).float() * has_origin
-        degraded = torch.maximum(degraded, health.lacks_ground(scan).float()).maximum(overflow)
+        degraded = torch.maximum(degraded, (ground_share < MIN_GROUND_SHARE).float()).maximum(
+            overflow
+        )
         missing = health.missing_bearings(rays, self.config.field_of_view_deg) * has_origin
         return torch.stack([blind, degraded, ray_checks, airborne_share * has_origin]), missing
 

@@ -20,6 +20,9 @@ class Outputs(NamedTuple):
     camera_voted: Tensor  # (K,)
     obstacles: Tensor  # (M, 7)
     obstacle_cover: Tensor  # (M,)
+    ground: (
+        Tensor  # (4,) a, b, c of z = ax + by + c for the sensor; the share of near returns on it
+    )
     lidar_health: Tensor  # (6,) see `scene.health.LIDAR_FIELDS`
     missing_bearings: Tensor  # (columns,)
     camera_health: Tensor  # (C, 6) see `scene.health.CAMERA_FAULTS`

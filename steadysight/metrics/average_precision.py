@@ -23,7 +23,7 @@ def kitti_ap(contest: Contest) -> tuple[float, float]:
     true_count, false_count = (flags.sum(0) for flags in contest.by_overlap(cuts))
     precision: Floats = np.zeros(_RECALL_STEPS + 1)
     precision[: len(cuts)] = true_count / np.maximum(true_count + false_count, 1)
-    precision = _best_from_here_on(precision) * 100
+    precision = best_from_here_on(precision) * 100
     return float(precision[1:].mean()), float(precision[::4].mean())
 
 
@@ -37,7 +37,7 @@ def _score_cuts(scores: Floats, labels: int) -> Floats:
     return np.array(cuts)
 
 
-def _best_from_here_on(precision: Floats) -> Floats:
+def best_from_here_on(precision: Floats) -> Floats:
     return np.maximum.accumulate(precision[..., ::-1], axis=-1)[..., ::-1]
 
 
@@ -65,7 +65,7 @@ def mean_ap(corpus: Corpus, name: str, drives: Sequence[str]) -> tuple[float, li
         )
         for row, weight in enumerate(weights):
             found, tried = np.cumsum(weight[drive] * hit)[ends], np.cumsum(weight[drive])[ends]
-            precision = _best_from_here_on(found / np.maximum(tried, 1))
+            precision = best_from_here_on(found / np.maximum(tried, 1))
             total[row] += 25 * (precision * np.diff(found, prepend=0)).sum() / max(labels[row], 1)
     resampled = total[1:][labels[1:] > 0]
     interval = (

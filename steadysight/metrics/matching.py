@@ -18,7 +18,7 @@ from steadysight.scene.overlap import (
 
 # Least height in pixels, most occlusion, most truncation.
 DIFFICULTIES = {"easy": (40, 0, 0.15), "moderate": (25, 1, 0.3), "hard": (25, 2, 0.5)}
-_LOOKALIKE = {"car": "Van", "pedestrian": "Person_sitting"}
+LOOKALIKE = {"car": "Van", "pedestrian": "Person_sitting"}
 
 
 class Pairs(NamedTuple):
@@ -84,7 +84,7 @@ class Contest:
         self.counted = (corpus.detection_names == name) & ~small
         self.blameless = (corpus.unlabelled_share > min_iou) & (metric == "2d")
         # Labels that are not required, and small detections of any class, can still use up a match.
-        related = np.isin(corpus.label_names, [name, _LOOKALIKE.get(name, name).lower()])
+        related = np.isin(corpus.label_names, [name, LOOKALIKE.get(name, name).lower()])
         label, detection, overlap = corpus.pairs[metric]
         usable = (overlap > min_iou) & related[label] & (self.counted | small)[detection]
         self.pairs = Pairs(label[usable], detection[usable], overlap[usable])

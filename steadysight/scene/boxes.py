@@ -39,6 +39,15 @@ def points_inside(xyz: Array, boxes: Array, margin_m: float = 0.0, xp: ModuleTyp
     return within[..., 0] & within[..., 1] & within[..., 2]
 
 
+def count_inside(points: Array, boxes: Array) -> Array:
+    """(K,) for a whole scan, of which each box looks only at its own strip."""
+    xyz = points[np.argsort(points[:, 0]), :3]
+    reach_m = np.hypot(boxes[:, 3], boxes[:, 4]) / 2
+    strips = np.searchsorted(xyz[:, 0], [boxes[:, 0] - reach_m, boxes[:, 0] + reach_m]).T
+    counts = [points_inside(xyz[a:b], box).sum() for box, (a, b) in zip(boxes, strips, strict=True)]
+    return np.array(counts, int)
+
+
 def is_vehicle(boxes: Array) -> Array:
     """By footprint and not by name, so that it holds for users' own classes."""
     return boxes[..., 3] * boxes[..., 4] > 2.5

@@ -1,6 +1,7 @@
 """What the sensors saw at one moment."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,16 +23,22 @@ def check_image_size(height: int, width: int, source: object) -> None:
         raise InputError(f"{source}: {width}x{height} pixels is empty or over 50 megapixels")
 
 
+class View(NamedTuple):
+    image: Pixels | None
+    calibration: Calibration | None
+
+
 @dataclass(frozen=True, eq=False)
 class Frame:
     """points: (N, 3) or (N, 4+), in metres. image: (H, W, 3) RGB uint8.
 
-    The camera is used only when there is both an image and a calibration that places it.
+    A camera is used only when there is both an image and a calibration that places it.
     """
 
     points: Floats
     image: Pixels | None = None
     calibration: Calibration | None = None
+    other_cameras: tuple[View, ...] = ()
 
     def __post_init__(self) -> None:
         points = np.asarray(self.points)
@@ -43,11 +50,20 @@ class Frame:
             )
         check_point_count(len(points), "points")
         object.__setattr__(self, "points", points)
-        if self.image is not None:
-            image = np.asarray(self.image)
-            if image.ndim != 3 or image.shape[2] != 3 or image.dtype != np.uint8:
-                raise InputError(
-                    f"image must be (H, W, 3) RGB uint8, not {image.shape} of {image.dtype}"
-                )
-            check_image_size(image.shape[0], image.shape[1], "image")
-            object.__setattr__(self, "image", image)
+        object.__setattr__(self, "image", _checked(self.image))
+        others = tuple(View(_checked(image), placed) for image, placed in self.other_cameras)
+        object.__setattr__(self, "other_cameras", others)
+
+    @property
+    def views(self) -> tuple[View, ...]:
+        return View(self.image, self.calibration), *self.other_cameras
+
+
+def _checked(image: Pixels | None) -> Pixels | None:
+    if image is None:
+        return None
+    image = np.asarray(image)
+    if image.ndim != 3 or image.shape[2] != 3 or image.dtype != np.uint8:
+        raise InputError(f"image must be (H, W, 3) RGB uint8, not {image.shape} of {image.dtype}")
+    check_image_size(image.shape[0], image.shape[1], "image")
+    return image

@@ -1,23 +1,40 @@
-"""Labelled or detected objects, as KITTI describes them."""
+"""Labelled or detected objects."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 import numpy as np
 
 from steadysight.scene.arrays import Bools, Floats, Names
 from steadysight.scene.boxes import transform_boxes
 from steadysight.scene.calibration import Calibration
+from steadysight.scene.camera import Camera
 from steadysight.scene.overlap import TINY, image_area
 from steadysight.scene.projection import clip_to_image, project_boxes
 
 # The camera's axes renamed to x forward, y left, z up. KITTI's boxes stand upright in this frame.
 UPRIGHT_FROM_CAMERA = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
 KITTI_IMAGE_HW = (375, 1242)
+PLAIN_CAMERA = Camera(  # like KITTI's, and at the LiDAR itself
+    np.array([[720.0, 0, 621], [0, 720, 175], [0, 0, 1]]),
+    UPRIGHT_FROM_CAMERA.T,
+    size_wh=KITTI_IMAGE_HW[::-1],
+)
+
+
+class Boxes(NamedTuple):
+    """Objects in the frame of a scan's points."""
+
+    boxes: Floats  # (N, 7)
+    labels: Names
+    scores: Floats  # 1 for labels
 
 
 @dataclass(frozen=True, eq=False)
 class Objects:
+    """As KITTI describes them."""
+
     names: Names  # (N,)
     upright_boxes: Floats  # (N, 7) in the camera's upright frame
     image_boxes: Floats  # (N, 4) left, top, right, bottom, in pixels

@@ -49,3 +49,4 @@ class Result:
     obstacles: Floats  # (M, 7) solid things above the ground that no box explains; nearest first
     health: Health
     camera: CameraResult | None  # None without an image
+    other_cameras: tuple[CameraResult | None, ...] = ()

@@ -9,14 +9,12 @@ from numpy.random import Generator
 from steadysight.scene.arrays import Floats, Pixels
 from steadysight.scene.calibration import Calibration
 from steadysight.scene.errors import InputError
-from steadysight.scene.objects import UPRIGHT_FROM_CAMERA
+from steadysight.scene.objects import PLAIN_CAMERA
 from steadysight.simulation.mesh import Mesh
 from steadysight.simulation.ray_casting import RayCaster
 from steadysight.simulation.rays import directions_of, pixel_rays
 
-CAMERA = Calibration(
-    np.array([[720.0, 0, 621, 0], [0, 720, 175, 0], [0, 0, 1, 0]]), UPRIGHT_FROM_CAMERA.T
-)
+CAMERA = PLAIN_CAMERA.calibration(np.eye(4))
 SUN = (-0.45, 0.5, 0.74)
 _MAX_RANGE_M = 80.0
 _SHADE = 0.55

@@ -11,7 +11,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from steadysight.camera.image_net import resize
-from steadysight.data.images import read_image
 from steadysight.defences.voting import MAX_CORRECTION, bounded
 from steadysight.fusion.camera_members import Clues, gather_clues
 from steadysight.fusion.lidar_vote import LidarVote
@@ -48,8 +47,7 @@ def observe(
     device, sample, scene = device_of(model), scenes.samples[index], scenes.load(index)
     to_shares = torch.zeros(1, 3, 4, device=device)
     image = torch.zeros(1, 1, 1, 3, device=device)
-    if sample.image_path is not None:
-        pixels = read_image(sample.image_path)
+    if (pixels := sample.image()) is not None:
         pixels = pixels if harm is None else worsen_image(pixels, hardening, harm)
         image = torch.tensor(pixels, device=device)[None]
         to_shares = in_shares(

@@ -43,9 +43,9 @@ def _picture(
 
 
 def _detection_picture(sample: Sample, classes: Sequence[str]) -> Picture:
-    assert sample.image_path is not None
-    rgb, labels = read_image(sample.image_path), sample.labels()
-    numbers = class_numbers(labels, classes)
+    rgb, labels = sample.image(), sample.labels()
+    assert rgb is not None
+    numbers = class_numbers(labels.names, classes)
     order = np.argsort(numbers)  # real objects are painted last, over the regions left out
     known = np.ones(rgb.shape[:2], np.uint8)
     return _picture(rgb, known * VOID, known, labels.image_boxes[order], numbers[order])

@@ -55,7 +55,11 @@ def train(recipe: Recipe, folder: Path, device: str = "auto") -> Path:
 class Run:
     def __init__(self, recipe: Recipe, folder: Path, device: torch.device) -> None:
         self.recipe, self.folder = recipe, folder
-        samples = [sample for source in recipe.datasets for sample in training_samples(source)]
+        samples = [
+            sample.facing_forward()
+            for source in recipe.datasets
+            for sample in training_samples(source)
+        ]
         check_samples(samples, recipe.model.classes)
         self.fit, self.held_out = split_by_drive(samples, recipe.hold_out, recipe.seed)
         self.segmented = [i for path in recipe.segmentation for i in open_segmentation(Path(path))]

@@ -11,14 +11,11 @@ from numpy.random import Generator
 
 from steadysight.corruptions.geometry import with_reflectance
 from steadysight.data.sample import Sample
-from steadysight.data.scans import read_scan
 from steadysight.lidar.levelling import fit_ground, level_boxes, level_points
 from steadysight.lidar.scan import Scan
-from steadysight.scene.arrays import Bools, Floats, Ints
+from steadysight.scene.arrays import Bools, Floats, Ints, Names
 from steadysight.scene.boxes import points_inside
 from steadysight.scene.errors import InputError
-from steadysight.scene.objects import Objects
-from steadysight.scene.projection import project_points
 
 BACKGROUND = -1
 # KITTI neither asks for these nor counts them as mistakes; a vehicle is better off seeing them.
@@ -62,11 +59,9 @@ class Scene:
         return Scan(level_points(xyz, -plane), plane, xyz, xyz[:2].norm(dim=0))
 
 
-def class_numbers(objects: Objects, classes: Sequence[str]) -> Ints:
+def class_numbers(labels: Names, classes: Sequence[str]) -> Ints:
     numbers = {name.lower(): number for number, name in enumerate(classes)}
-    names = [
-        name if name in numbers else _LOOKALIKES.get(name) for name in np.char.lower(objects.names)
-    ]
+    names = [name if name in numbers else _LOOKALIKES.get(name) for name in np.char.lower(labels)]
     return np.array([numbers.get(name or "", BACKGROUND) for name in names], np.int64)
 
 
@@ -78,25 +73,17 @@ def drive_weights(drives: Sequence[str]) -> Floats:
 
 
 def load_scene(sample: Sample, classes: Sequence[str]) -> Scene:
-    assert sample.scan_path is not None
-    calibration, labels = sample.calibration(), sample.labels()
-    points = with_reflectance(read_scan(sample.scan_path))[0]
-    xyz = points[:, :3]
-    pixels, depth_m = project_points(xyz, calibration.lidar_to_image)
-    # KITTI labels only what the camera sees.
-    seen = (depth_m > 0) & ((pixels >= 0) & (pixels < sample.image_hw()[::-1])).all(1)
-    regions = labels.image_boxes[labels.named("DontCare")][:, None]
-    unlabelled = ((pixels[seen] >= regions[..., :2]) & (pixels[seen] <= regions[..., 2:])).all(2)
-
-    labels = labels.where(~labels.named("DontCare"))
-    if (labels.upright_boxes[:, 3:6] <= 0).any():
+    """`sample` faces forward."""
+    points, labels = with_reflectance(sample.cloud().points)[0], sample.boxes()
+    if (labels.boxes[:, 3:6] <= 0).any():
         raise InputError(f"frame {sample.name}: a labelled box has a size of zero or less")
-    rows = torch.from_numpy(xyz[seen]).T
-    plane = fit_ground(rows)
+    seen, unlabelled = sample.labelled(points[:, :3])
+    rows = torch.from_numpy(points[seen, :3]).T
+    plane = fit_ground(rows, all_round=bool((rows[0] < 0).float().mean() > 0.2))
     xyz = level_points(rows, plane).T.contiguous().numpy()
-    boxes = level_boxes(torch.from_numpy(labels.lidar_boxes(calibration)).float(), plane).numpy()
-    numbers = class_numbers(labels, classes)
-    return Scene(xyz, points[seen, 3], unlabelled.any(0), boxes, numbers, plane.numpy()).pruned()
+    boxes = level_boxes(torch.from_numpy(labels.boxes).float(), plane).numpy()
+    numbers = class_numbers(labels.labels, classes)
+    return Scene(xyz, points[seen, 3], unlabelled[seen], boxes, numbers, plane.numpy()).pruned()
 
 
 class Scenes:

@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from steadysight.data.argoverse2 import find_logs
 from steadysight.data.datasets import open_dataset
+from steadysight.data.nuscenes import find_versions
 from steadysight.data.sample import Sample
 from steadysight.scene.errors import InputError
 
@@ -15,7 +17,7 @@ _HELD_OUT_SHARE = 0.1
 
 
 def training_samples(source: str) -> list[Sample]:
-    """FOLDER or FOLDER:SPLITS. A folder with image sets gives `train`, never all of its frames."""
+    """FOLDER or FOLDER:SPLITS. A folder with splits gives `train`, never all of its frames."""
     folder, colon, split = source.rpartition(":")
     if colon and not Path(source).exists():
         return open_dataset(folder, split)
@@ -23,6 +25,10 @@ def training_samples(source: str) -> list[Sample]:
     has_sets = (roots[0] / "ImageSets").is_dir() or (
         (roots[0] / "velodyne").is_dir() and (roots[1] / "ImageSets").is_dir()
     )
+    if Path(source).is_dir() and not has_sets:
+        if find_versions(roots[0]):
+            raise InputError(f"{source}: name the scenes to learn from, as {source}:mini_train")
+        has_sets = any(log.parent.name in ("val", "test") for log in find_logs(roots[0]))
     return open_dataset(source, "train" if has_sets else None)
 
 
@@ -32,7 +38,7 @@ def check_samples(samples: Sequence[Sample], classes: Sequence[str]) -> None:
     for sample in tqdm(samples, "reading labels", leave=False, disable=None):
         if sample.scan_path is None and sample.image_path is None:
             raise InputError(f"frame {sample.name} has neither a scan nor an image")
-        names.update(sample.labels().names.tolist())
+        names.update(sample.boxes().labels.tolist())
     found = {name.lower() for name in names}
     missing = [name for name in classes if name.lower() not in found]
     if len(missing) == len(classes):
