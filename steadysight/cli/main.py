@@ -17,6 +17,7 @@ from steadysight.cli import (
     engine,
     evaluate,
     export,
+    forecast,
     inspect,
     simulate,
     train,
@@ -36,6 +37,7 @@ _COMMANDS = {
     "attack": attack,
     "audit": audit,
     "simulate": simulate,
+    "forecast": forecast,
 }
 _EXTRAS = {
     "attacks": ("torch", "onnx", "safetensors", "open3d", "scipy", "jinja2"),

@@ -1,5 +1,6 @@
 """Running an ONNX file with ONNX Runtime."""
 
+import json
 import os
 from collections.abc import Mapping
 from importlib import metadata
@@ -100,3 +101,11 @@ class Runtime:
 
     def __call__(self, inputs: Arrays) -> Arrays:
         return dict(zip(self._names, self._session.run(None, inputs), strict=True))
+
+
+def open_network(path: Path, task: str, threads: int | None) -> tuple[Runtime, dict[str, Any]]:
+    """One of the small networks, and its settings."""
+    runtime = Runtime(path, threads)
+    if (runtime.metadata.get("format_version"), runtime.metadata.get("task")) != (FORMAT_VERSION, task):
+        raise InputError(f"{path}: not a steadysight model for {task}, of format {FORMAT_VERSION}")
+    return runtime, json.loads(runtime.metadata["settings"])

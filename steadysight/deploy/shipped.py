@@ -9,3 +9,5 @@ DEMO = ASSETS / "demo"  # one simulated frame, in the KITTI object layout
 SURROGATE_CAMERA = ASSETS / "surrogate_camera.safetensors"  # for transfer attacks
 SPARSE_LIDAR = ASSETS / "sparse_lidar.safetensors"  # a LiDAR branch with the sparse encoder
 POINTPILLARS = {name: ASSETS / f"pointpillars_{name}.onnx" for name in ("cpu", "cuda")}
+# These end in .onnx to run, and in .safetensors to be attacked or trained further.
+FORECASTER = ASSETS / "forecaster"

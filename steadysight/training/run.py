@@ -1,6 +1,5 @@
 """A training run: the stages in order, in one folder."""
 
-import json
 import os
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -13,18 +12,17 @@ from tqdm import tqdm
 from steadysight.data.sample import Sample
 from steadysight.data.segmentation import open_segmentation
 from steadysight.deploy.checkpoint import (
-    FORMAT_VERSION,
     load_tensors,
     save_checkpoint,
     save_tensors,
 )
 from steadysight.scene.errors import InputError
-from steadysight.scene.files import read_text, write_atomically
 from steadysight.training.bev_stage import BevStage
 from steadysight.training.calibration import calibrate
 from steadysight.training.camera_stage import CameraStage
 from steadysight.training.fusion_stage import FusionStage
 from steadysight.training.loop import process_rank, restore_weights, run_stage
+from steadysight.training.networks import claim_folder
 from steadysight.training.pasting import Paster
 from steadysight.training.pictures import Pictures
 from steadysight.training.recipe import STAGES, Recipe
@@ -65,7 +63,7 @@ class Run:
         self.segmented = [i for path in recipe.segmentation for i in open_segmentation(Path(path))]
         self.paired = [sample for sample in self.fit if sample.scan_path and sample.image_path]
         self.has_images = bool(self.segmented) or any(sample.image_path for sample in self.fit)
-        self._claim_folder()
+        claim_folder(folder, asdict(recipe))
         self.model = starting_model(recipe, self.has_images).to(device).eval()
         for network in (self.model.bev, self.model.camera):
             network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -129,16 +127,6 @@ class Run:
             vote.camera_trained.fill_(bool(self.paired))
         if process_rank() == 0:
             save_tensors(path, vote.state_dict())
-
-    def _claim_folder(self) -> None:
-        path = self.folder / "config.json"
-        wanted = json.dumps({"format_version": FORMAT_VERSION, **asdict(self.recipe)}, indent=2)
-        if path.exists() and read_text(path).split() != wanted.split():
-            raise InputError(
-                f"{path}: that folder holds a run with other settings; choose another --out"
-            )
-        if process_rank() == 0:
-            write_atomically(path, wanted + "\n")
 
 
 def _join_processes(choice: str) -> torch.device:

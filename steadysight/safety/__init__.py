@@ -1,0 +1,1 @@
+"""Tracking, forecasting, RSS and the closed loop."""
