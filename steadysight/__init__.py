@@ -5,6 +5,8 @@ from steadysight.data.recordings import Recording
 from steadysight.data.rig_file import read_rig
 from steadysight.data.scans import read_scan
 from steadysight.deploy.detector import Detector
+from steadysight.safety.forecaster import Forecaster
+from steadysight.safety.tracker import Tracker
 from steadysight.scene.calibration import Calibration
 from steadysight.scene.camera import Camera
 from steadysight.scene.errors import InputError
@@ -17,11 +19,13 @@ __all__ = [
     "Calibration",
     "Camera",
     "Detector",
+    "Forecaster",
     "Frame",
     "InputError",
     "Recording",
     "Result",
     "Rig",
+    "Tracker",
     "open_dataset",
     "read_rig",
     "read_scan",

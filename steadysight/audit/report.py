@@ -9,7 +9,7 @@ import jinja2
 from steadysight.metrics.rates import Rate
 from steadysight.scene.files import write_atomically
 
-_TYPES = {".jpg": "image/jpeg", ".png": "image/png"}
+_TYPES = {".jpg": "image/jpeg", ".png": "image/png", ".gif": "image/gif"}
 _COLUMNS = {
     "undefended": ("Undefended", "#c2410c"),
     "blind": ("Defended, blind attack", "#64748b"),
@@ -18,7 +18,7 @@ _COLUMNS = {
 }
 
 
-def write_report(folder: Path, document: dict[str, Any]) -> None:
+def write_page(folder: Path, template: str, **values: Any) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("steadysight.audit", "."),
         autoescape=True,
@@ -27,8 +27,14 @@ def write_report(folder: Path, document: dict[str, Any]) -> None:
         lstrip_blocks=True,
     )
     environment.filters |= {"embedded": _embedded, "percent": _percent}
+    write_atomically(folder / "report.html", environment.get_template(template).render(**values))
+
+
+def write_report(folder: Path, document: dict[str, Any]) -> None:
     used = {name for attack in document["attacks"].values() for name in attack["columns"]}
-    page = environment.get_template("report.html").render(
+    write_page(
+        folder,
+        "report.html",
         **document,
         columns={name: style for name, style in _COLUMNS.items() if name in used},
         pictures={
@@ -36,7 +42,6 @@ def write_report(folder: Path, document: dict[str, Any]) -> None:
         },
         designs={name: _designs(folder, name) for name in document["attacks"]},
     )
-    write_atomically(folder / "report.html", page)
 
 
 def _embedded(path: Path) -> str:

@@ -35,7 +35,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         each.add_argument("--model", type=Path, default=shipped.FORECASTER.with_suffix(".onnx"))
         each.add_argument("--count", type=int, metavar="N", help="only the first N scenarios")
         each.add_argument("--json", type=Path, metavar="FILE")
-    attack.add_argument("--budget", type=float, default=0.5, help="metres off the path (default: 0.5)")
+    attack.add_argument(
+        "--budget", type=float, default=0.5, help="metres off the path (default: 0.5)"
+    )
     attack.add_argument("--queries", type=int, help="use so many to a scenario, and no gradient")
 
 
@@ -62,7 +64,9 @@ def run(options: argparse.Namespace) -> int:
     for name, row in rows.items():
         print(f"{name:28}{row['ade_m']:7.2f}{row['fde_m']:7.2f}{row['miss_rate']:8.0%}")
     if options.json:
-        write_json(options.json, {"format_version": FORMAT_VERSION, "scenarios": len(truth), **rows})
+        write_json(
+            options.json, {"format_version": FORMAT_VERSION, "scenarios": len(truth), **rows}
+        )
     return 0
 
 

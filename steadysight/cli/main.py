@@ -15,11 +15,14 @@ from steadysight.cli import (
     demo,
     detect,
     engine,
+    envelope,
     evaluate,
     export,
+    falsify,
     forecast,
     inspect,
     simulate,
+    track,
     train,
 )
 from steadysight.cli.common import describe
@@ -37,7 +40,10 @@ _COMMANDS = {
     "attack": attack,
     "audit": audit,
     "simulate": simulate,
+    "track": track,
     "forecast": forecast,
+    "envelope": envelope,
+    "falsify": falsify,
 }
 _EXTRAS = {
     "attacks": ("torch", "onnx", "safetensors", "open3d", "scipy", "jinja2"),

@@ -42,7 +42,7 @@ _AHEAD, _ALL_ROUND = TopView((34.5, 0.0), 13.0, (_WIDTH, 949)), TopView((0, 0), 
 
 def marks_of(boxes: Floats, labels: Names, scores: Floats) -> list[Mark]:
     return [
-        Mark(box, f"{label} {score:.2f}", _COLOURS.get(label, _OTHER))
+        Mark(box, f"{label} {score:.2f}", _COLOURS.get(label.split()[0], _OTHER))
         for box, label, score in zip(boxes, labels, scores, strict=True)
     ]
 
@@ -62,7 +62,7 @@ def draw_result(frame: Frame, result: Result, caption: str, all_round: bool = Fa
         transform_boxes(result.obstacles, to_sensor),
     )
     health = f"LiDAR {result.health.lidar}, camera {result.health.camera}; obstacles in brown"
-    _write(ImageDraw.Draw(above), (10, 8), f"{caption}\n{health}", "white")
+    captioned(above, f"{caption}\n{health}")
     shown = [(Image.fromarray(image), placed) for image, placed in frame.views if image is not None]
     across = min(len(shown), 3) or 1
     tiles = [
@@ -81,6 +81,11 @@ def stacked(views: list[Image.Image], axis: int = 1) -> Image.Image:
     for view, (left, top) in zip(views, places.tolist(), strict=True):
         picture.paste(view, (left, top))
     return picture
+
+
+def captioned(view: Image.Image, text: str) -> Image.Image:
+    _write(ImageDraw.Draw(view), (10, 8), text, "white")
+    return view
 
 
 def _write(pen: ImageDraw.ImageDraw, at: Iterable[float], text: str, colour: str) -> None:

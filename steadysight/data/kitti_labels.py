@@ -35,6 +35,7 @@ def parse_objects(rows: Sequence[tuple[str, list[str]]], scored: bool = False) -
         truncation=table[:, 0],
         occlusion=table[:, 1],
         scores=table[:, 14],
+        ids=np.full(len(rows), -1),
     )
 
 

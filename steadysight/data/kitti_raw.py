@@ -9,6 +9,7 @@ import numpy as np
 
 from steadysight.data.images import IMAGE_SUFFIXES
 from steadysight.data.kitti_labels import canonical_name
+from steadysight.data.kitti_poses import Journey, time_of
 from steadysight.data.kitti_sample import KittiSample
 from steadysight.data.sample import Sample, files_by_stem
 from steadysight.scene.calibration import Calibration
@@ -34,19 +35,19 @@ class _Tracklets:
         except ElementTree.ParseError as error:
             raise InputError(f"{self.path}: broken XML ({error})") from None
         frames = defaultdict(list)
-        for tracklet in tracklets:
+        for number, tracklet in enumerate(tracklets):
             name = tracklet.findtext("objectType", "").strip()
             name = "Person_sitting" if name.lower() == "person (sitting)" else canonical_name(name)
             length, width, height, first = self._numbers(tracklet, "l w h first_frame")
             for frame, pose in enumerate(tracklet.findall("poses/item"), int(first)):
                 x, y, floor, yaw, occlusion = self._numbers(pose, "tx ty tz rz occlusion")
-                row = [x, y, floor + height / 2, length, width, height, yaw, occlusion]
+                row = [x, y, floor + height / 2, length, width, height, yaw, occlusion, number]
                 frames[str(frame).lstrip("0")].append((name, row))
         return frames
 
     def read(self, frame: str) -> Objects:
         rows = self.by_frame[frame.lstrip("0")]
-        table = np.array([row for _, row in rows]).reshape(-1, 8)
+        table = np.array([row for _, row in rows]).reshape(-1, 9)
         return Objects.in_view(
             np.array([name for name, _ in rows], dtype=np.str_),
             table[:, :7],
@@ -54,6 +55,7 @@ class _Tracklets:
             Calibration.from_kitti(self.path.parent.parent),
             KITTI_IMAGE_HW,
             occlusion=np.where(np.isin(table[:, 7], (0, 1, 2)), table[:, 7], 3),
+            ids=table[:, 8].astype(int),
         )
 
 
@@ -74,8 +76,18 @@ def raw_samples(root: Path, drive_name: str | None) -> list[Sample]:
     for drive in chosen:
         images = files_by_stem(drive / "image_02" / "data", *IMAGE_SUFFIXES)
         read, name = _Tracklets(drive).read, drive.name
+        journey = Journey(drive / "oxts" / "data", drive.parent / "calib_imu_to_velo.txt")
         samples += [
-            KittiSample(f"{name}_{n}", name, scan, images.get(n), drive.parent, partial(read, n))
+            KittiSample(
+                f"{name}_{n}",
+                name,
+                scan,
+                images.get(n),
+                drive.parent,
+                partial(read, n),
+                time_s=time_of(n),
+                pose=partial(journey.pose, n),
+            )
             for n, scan in files_by_stem(drive / "velodyne_points" / "data", ".bin").items()
         ]
     return samples

@@ -5,12 +5,15 @@ from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
+import numpy as np
+
 from steadysight.data.images import IMAGE_SUFFIXES
 from steadysight.data.kitti_labels import parse_objects
+from steadysight.data.kitti_poses import Journey, time_of
 from steadysight.data.kitti_sample import KittiSample
 from steadysight.data.sample import Sample, files_by_stem
 from steadysight.scene.errors import InputError
-from steadysight.scene.files import read_rows
+from steadysight.scene.files import parse_numbers, read_rows
 from steadysight.scene.objects import Objects
 
 
@@ -35,7 +38,8 @@ class _SequenceLabels:
             if words[2].lower() == "person":
                 words[2] = "Person_sitting"
         objects = parse_objects([(where, words[2:]) for where, words in rows])
-        return replace(objects, truncation=objects.truncation / 2)  # given here as 0, 1 or 2
+        ids = np.array([parse_numbers(words[1:2], where)[0] for where, words in rows], int)
+        return replace(objects, truncation=objects.truncation / 2, ids=ids)  # it is 0, 1 or 2 here
 
 
 def tracking_samples(folder: Path, sequence: str | None) -> list[Sample]:
@@ -47,9 +51,17 @@ def tracking_samples(folder: Path, sequence: str | None) -> list[Sample]:
         images = files_by_stem(folder / "image_02" / name, *IMAGE_SUFFIXES)
         labels = _SequenceLabels(folder / "label_02" / f"{name}.txt")
         calibration = folder / "calib" / f"{name}.txt"
+        journey = Journey(folder / "oxts" / f"{name}.txt", calibration)
         samples += [
             KittiSample(
-                f"{name}_{n}", name, scan, images.get(n), calibration, partial(labels.read, n)
+                f"{name}_{n}",
+                name,
+                scan,
+                images.get(n),
+                calibration,
+                partial(labels.read, n),
+                time_s=time_of(n),
+                pose=partial(journey.pose, n),
             )
             for n, scan in files_by_stem(folder / "velodyne" / name, ".bin").items()
         ]

@@ -21,7 +21,7 @@ def format_result(result: Result, time_s: float | None = None) -> str:
     document["health"]["ok"] = result.health.ok
     for camera in filter(None, (document["camera"], *document["other_cameras"])):
         del camera["segmentation"]
-    return json.dumps(document, default=_listed, allow_nan=False) + "\n"
+    return json.dumps(document, default=listed, allow_nan=False) + "\n"
 
 
 def read_result_boxes(path: Path) -> Boxes:
@@ -39,5 +39,5 @@ def read_result_boxes(path: Path) -> Boxes:
     raise InputError(f"{path}: expected as many finite boxes, of 7 numbers, as labels and scores")
 
 
-def _listed(array: NDArray[Any]) -> Any:
+def listed(array: NDArray[Any]) -> Any:
     return (array.astype(np.float64).round(6) if array.dtype.kind == "f" else array).tolist()

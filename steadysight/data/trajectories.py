@@ -55,7 +55,9 @@ def resampled(line: Floats) -> Floats:
     return np.stack([np.interp(even_m, along_m, line[:, axis]) for axis in (0, 1)], 1)
 
 
-def _tracks(ids: NDArray[Any], step: NDArray[Any], xy: Floats, focal: str, steps: int) -> tuple[Floats, int]:
+def _tracks(
+    ids: NDArray[Any], step: NDArray[Any], xy: Floats, focal: str, steps: int
+) -> tuple[Floats, int]:
     names, row = np.unique(ids, return_inverse=True)
     tracks = np.full((len(names), HISTORY + steps, 2), np.nan)
     kept = (step >= 0) & (step < HISTORY + steps)
@@ -65,9 +67,14 @@ def _tracks(ids: NDArray[Any], step: NDArray[Any], xy: Floats, focal: str, steps
 
 def _from_csv(path: Path, steps: int) -> tuple[Floats, Floats]:
     table = csv.reader(io.StringIO(read_text(path).strip()))
-    header, wanted = [name.strip().upper() for name in next(table, [])], ("TRACK_ID", "OBJECT_TYPE", "TIMESTAMP", "X", "Y")
+    header, wanted = (
+        [name.strip().upper() for name in next(table, [])],
+        ("TRACK_ID", "OBJECT_TYPE", "TIMESTAMP", "X", "Y"),
+    )
     if any(header.count(name) != 1 for name in wanted):
-        raise InputError(f"{path}: expected the comma-separated columns {', '.join(wanted)}, once each")
+        raise InputError(
+            f"{path}: expected the comma-separated columns {', '.join(wanted)}, once each"
+        )
     columns, ids, numbers, agents = [header.index(name) for name in wanted], [], [], set()
     for cells in filter(lambda cells: any(cell.strip() for cell in cells), table):
         if len(cells) < len(header) or any(cells[len(header) :]):
@@ -77,12 +84,17 @@ def _from_csv(path: Path, steps: int) -> tuple[Floats, Floats]:
         numbers.append(parse_numbers(values, f"{path}:{table.line_num}"))
         agents |= {track} if kind.upper() == "AGENT" else set()
     if len(agents) != 1:
-        raise InputError(f"{path}: expected one track whose OBJECT_TYPE is AGENT, not {len(agents)}")
+        raise InputError(
+            f"{path}: expected one track whose OBJECT_TYPE is AGENT, not {len(agents)}"
+        )
     values = np.array(numbers)
     times_s, step = np.unique(values[:, 0], return_inverse=True)
     if len(times_s) < HISTORY or abs(np.median(np.diff(times_s)) - STEP_S) > 0.02:
         raise InputError(f"{path}: expected 2 s or more at 10 Hz; were its timestamps rounded?")
-    return around(*_tracks(np.array(ids), step, values[:, 1:], agents.pop(), steps), np.zeros((0, LANE_POINTS, 2)))
+    return around(
+        *_tracks(np.array(ids), step, values[:, 1:], agents.pop(), steps),
+        np.zeros((0, LANE_POINTS, 2)),
+    )
 
 
 def _from_parquet(path: Path, steps: int) -> tuple[Floats, Floats]:
@@ -111,7 +123,9 @@ def _from_npz(path: Path, steps: int) -> tuple[Floats, Floats]:
         raise InputError(f"{path}: not an archive of tracks_cm and lanes_cm ({error})") from None
     tracks, lanes = (np.where(p == _MISSING_CM, np.nan, p / 100).astype(np.float32) for p in parts)
     if tracks.shape[1::2] != (AGENTS, 2) or lanes.shape != (len(tracks), LANES, LANE_POINTS, 2):
-        raise InputError(f"{path}: its arrays are {tracks.shape} and {lanes.shape}; see docs/safety.md")
+        raise InputError(
+            f"{path}: its arrays are {tracks.shape} and {lanes.shape}; see docs/safety.md"
+        )
     tracks = np.pad(tracks, ((0, 0), (0, 0), (0, steps), (0, 0)), constant_values=np.nan)
     return tracks[:, :, : HISTORY + steps], lanes
 

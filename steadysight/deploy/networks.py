@@ -70,7 +70,9 @@ def publish(network: Network, stem: Path) -> None:
         expected = network(*probe.values())
     proto = onnx.load_from_string(buffer.getvalue())
     onnx.helper.set_model_props(proto, {"format_version": FORMAT_VERSION, **about})
-    actual = Runtime(proto.SerializeToString())({name: each.numpy() for name, each in probe.items()})
+    actual = Runtime(proto.SerializeToString())(
+        {name: each.numpy() for name, each in probe.items()}
+    )
     for name, value in zip(network.outputs, expected, strict=True):
         if not np.allclose(actual[name], value, atol=_TOLERANCE):
             raise ParityError(f"the exported {name} differ from torch's, so the file is refused")

@@ -106,6 +106,9 @@ class Runtime:
 def open_network(path: Path, task: str, threads: int | None) -> tuple[Runtime, dict[str, Any]]:
     """One of the small networks, and its settings."""
     runtime = Runtime(path, threads)
-    if (runtime.metadata.get("format_version"), runtime.metadata.get("task")) != (FORMAT_VERSION, task):
+    if (runtime.metadata.get("format_version"), runtime.metadata.get("task")) != (
+        FORMAT_VERSION,
+        task,
+    ):
         raise InputError(f"{path}: not a steadysight model for {task}, of format {FORMAT_VERSION}")
     return runtime, json.loads(runtime.metadata["settings"])

@@ -11,3 +11,4 @@ SPARSE_LIDAR = ASSETS / "sparse_lidar.safetensors"  # a LiDAR branch with the sp
 POINTPILLARS = {name: ASSETS / f"pointpillars_{name}.onnx" for name in ("cpu", "cuda")}
 # These end in .onnx to run, and in .safetensors to be attacked or trained further.
 FORECASTER = ASSETS / "forecaster"
+ERROR_BOUNDS = ASSETS / "error_bounds.json"  # of the shipped detector and the tracker

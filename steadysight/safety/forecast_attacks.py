@@ -26,16 +26,22 @@ def deviation_m(controls: Tensor, limit_m: float) -> Tensor:
     """(S, 2 + _SPANS, 2) rows of length 1 at most, to (S, HISTORY, 2) within `limit_m`."""
     pushes = controls[:, 2:].repeat_interleave(HISTORY // _SPANS + 1, 1)[:, -HISTORY:]
     speed = (pushes * MAX_ACCELERATION * STEP_S).cumsum(1)
-    path = ((speed - speed.mean(1, keepdim=True) + controls[:, 1:2] * _MAX_SPEED_CHANGE) * STEP_S).cumsum(1)
+    path = (
+        (speed - speed.mean(1, keepdim=True) + controls[:, 1:2] * _MAX_SPEED_CHANGE) * STEP_S
+    ).cumsum(1)
     path = path - path.mean(1, keepdim=True) + controls[:, :1] * limit_m
-    return path * (limit_m / path.norm(dim=2, keepdim=True).amax(1, keepdim=True).clamp(min=limit_m))
+    return path * (
+        limit_m / path.norm(dim=2, keepdim=True).amax(1, keepdim=True).clamp(min=limit_m)
+    )
 
 
 def _driven(past: Tensor, controls: Tensor, limit_m: float) -> Tensor:
     return torch.cat([past[:, :1] + deviation_m(controls, limit_m)[:, None], past[:, 1:]], 1)
 
 
-def _objective(guess: Guesser, past: Tensor, lanes: Tensor, truth: Tensor, limit_m: float) -> Objective:
+def _objective(
+    guess: Guesser, past: Tensor, lanes: Tensor, truth: Tensor, limit_m: float
+) -> Objective:
     def margins(controls: Tensor, draw: int) -> Tensor:
         ends = guess(_driven(past, controls, limit_m), lanes)[:, -1]
         return -(ends - truth[:, -1]).norm(dim=1).sum().reshape(1, 1)
@@ -52,7 +58,9 @@ def by_gradient(
     return _driven(past, descend(objective, region, region.centres, steps, sizes), limit_m).detach()
 
 
-def attacked_histories(guess: Guesser, scenarios: Scenarios, limit_m: float, queries: int | None) -> Floats:
+def attacked_histories(
+    guess: Guesser, scenarios: Scenarios, limit_m: float, queries: int | None
+) -> Floats:
     """By gradients, or with so many `queries` to a scenario. The limits are checked here."""
     past, future, lanes = map(torch.tensor, scenarios)
     region, parts = Balls(torch.zeros(1, 2 + _SPANS, 2), 1.0), []

@@ -14,7 +14,9 @@ _UNIT_M = 10.0
 
 
 def _mlp(inputs: int, outputs: int = _WIDTH) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, _WIDTH), nn.LayerNorm(_WIDTH), nn.ReLU(), nn.Linear(_WIDTH, outputs))
+    return nn.Sequential(
+        nn.Linear(inputs, _WIDTH), nn.LayerNorm(_WIDTH), nn.ReLU(), nn.Linear(_WIDTH, outputs)
+    )
 
 
 class _Attention(nn.Module):
@@ -28,7 +30,9 @@ class _Attention(nn.Module):
             return rows.reshape(-1, int(rows.shape[1]), _HEADS, _WIDTH // _HEADS).transpose(1, 2)
 
         keys, values = map(by_head, self.offer(scene).chunk(2, 2))
-        match = by_head(self.ask(self.norm(state))) @ keys.transpose(2, 3) * (_WIDTH / _HEADS) ** -0.5
+        match = (
+            by_head(self.ask(self.norm(state))) @ keys.transpose(2, 3) * (_WIDTH / _HEADS) ** -0.5
+        )
         heard = (match + (there[:, None, None] - 1) * 1e4).softmax(3) @ values
         state = state + heard.transpose(1, 2).flatten(2)
         thought: Tensor = state + self.think(state)
@@ -57,7 +61,9 @@ class ForecastNet(Network):
     def __init__(self, kind: str, horizon_s: float, futures: int) -> None:
         super().__init__(kind=kind, horizon_s=horizon_s, futures=futures)
         recurrent = {"gru": nn.GRU, "lstm": nn.LSTM}.get(kind)
-        self.own = _mlp(5 * HISTORY) if recurrent is None else recurrent(5, _WIDTH, batch_first=True)
+        self.own = (
+            _mlp(5 * HISTORY) if recurrent is None else recurrent(5, _WIDTH, batch_first=True)
+        )
         self.neighbour, self.lane = _mlp(5 * HISTORY), _mlp(5 * LANE_POINTS)
         self.survey = _Attention()
         self.intents = nn.Parameter(torch.randn(1 + futures, _WIDTH) * 0.5)
@@ -86,7 +92,11 @@ class ForecastNet(Network):
         axes = torch.stack([torch.stack([cos, -sin], 1), torch.stack([sin, cos], 1)], 1)[:, None]
 
         agents = _described((past - now) @ axes, seen, 1.0)
-        own = self.own(agents[:, :1].flatten(2)) if isinstance(self.own, nn.Sequential) else self.own(agents[:, 0])[0][:, -1:]
+        own = (
+            self.own(agents[:, :1].flatten(2))
+            if isinstance(self.own, nn.Sequential)
+            else self.own(agents[:, 0])[0][:, -1:]
+        )
         roads = self.lane(_described((lanes - now) @ axes, mapped, 0.5).flatten(2))
         scene = torch.cat([own, self.neighbour(agents[:, 1:].flatten(2)), roads + own], 1).relu()
         there = torch.cat([seen[:, :, -1, 0], mapped[:, :, 0, 0]], 1)

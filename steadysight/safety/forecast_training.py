@@ -13,7 +13,9 @@ from steadysight.safety.forecast_net import ForecastNet
 from steadysight.training.networks import train_network
 
 _BATCH, _LEARNING_RATE = 64, 2e-3
-_NEIGHBOURS_SHARE = 0.45  # of the examples; a neighbour with a whole future is one more to learn from
+_NEIGHBOURS_SHARE = (
+    0.45  # of the examples; a neighbour with a whole future is one more to learn from
+)
 _NO_LANES, _NO_NEIGHBOURS, _YOUNG = 0.2, 0.15, 0.1  # shares; a tracker often has no more to give
 _HARDENING_M = 0.5
 
@@ -29,20 +31,40 @@ def _chances(scenarios: Scenarios) -> np.ndarray:
 
 
 def _batch(scenarios: Scenarios, cumulative: np.ndarray, rng: Generator) -> list[Tensor]:
-    rows, focal = np.divmod(np.searchsorted(cumulative, rng.random(_BATCH) * cumulative[-1]), AGENTS)
+    rows, focal = np.divmod(
+        np.searchsorted(cumulative, rng.random(_BATCH) * cumulative[-1]), AGENTS
+    )
     order = (np.arange(AGENTS) + focal[:, None]) % AGENTS
-    past, future, lanes = scenarios.past[rows[:, None], order], scenarios.future[rows, focal], scenarios.lanes[rows]
+    past, future, lanes = (
+        scenarios.past[rows[:, None], order],
+        scenarios.future[rows, focal],
+        scenarios.lanes[rows],
+    )
     lanes[(rng.random((_BATCH, 1)) < _NO_LANES) | (rng.random(lanes.shape[:2]) < 0.05)] = np.nan
-    past[:, 1:][(rng.random((_BATCH, 1)) < _NO_NEIGHBOURS) | (rng.random((_BATCH, AGENTS - 1)) < 0.2)] = np.nan
+    past[:, 1:][
+        (rng.random((_BATCH, 1)) < _NO_NEIGHBOURS) | (rng.random((_BATCH, AGENTS - 1)) < 0.2)
+    ] = np.nan
     born = rng.integers(1, 18, (_BATCH, 1)) * (rng.random((_BATCH, 1)) < _YOUNG)
     past[:, 0][np.arange(past.shape[2]) < born] = np.nan
-    stretch = rng.uniform(0.8, 1.25, (_BATCH, 1)) * np.stack([np.ones(_BATCH), rng.choice([-1, 1], _BATCH)], 1)
-    parts = (past * stretch[:, None, None], lanes * stretch[:, None, None], future * stretch[:, None])
+    stretch = rng.uniform(0.8, 1.25, (_BATCH, 1)) * np.stack(
+        [np.ones(_BATCH), rng.choice([-1, 1], _BATCH)], 1
+    )
+    parts = (
+        past * stretch[:, None, None],
+        lanes * stretch[:, None, None],
+        future * stretch[:, None],
+    )
     return [torch.tensor(part, dtype=torch.float32) for part in parts]
 
 
 def train_forecaster(
-    scenarios: Scenarios, kind: str, horizon_s: float, futures: int, harden: bool, steps: int, folder: Path
+    scenarios: Scenarios,
+    kind: str,
+    horizon_s: float,
+    futures: int,
+    harden: bool,
+    steps: int,
+    folder: Path,
 ) -> Path:
     torch.manual_seed(0)
     network, cumulative = ForecastNet(kind, horizon_s, futures), _chances(scenarios)

@@ -29,7 +29,9 @@ def constant_velocity(past: Floats, horizon_s: float) -> Forecast:
     """`past` is as in `Scenarios`."""
     recent = past[:, 0, -_RECENT - 1 :]
     first = np.isfinite(recent[..., 0]).argmax(1)
-    step = (recent[:, -1] - recent[np.arange(len(past)), first]) / np.maximum(_RECENT - first, 1)[:, None]
+    step = (recent[:, -1] - recent[np.arange(len(past)), first]) / np.maximum(_RECENT - first, 1)[
+        :, None
+    ]
     path = recent[:, -1:] + step[:, None] * np.arange(1, round(horizon_s / STEP_S) + 1)[:, None]
     return Forecast(path, path[:, None], np.ones((len(past), 1)))
 
@@ -62,6 +64,8 @@ class Forecaster:
             self._runtime({"past": past[first:][:_BATCH], "lanes": lanes[first:][:_BATCH]})
             for first in range(0, len(past), _BATCH)
         ]
-        guess, futures, weights = (np.concatenate([b[name] for b in batches]) for name in Forecast._fields)
+        guess, futures, weights = (
+            np.concatenate([b[name] for b in batches]) for name in Forecast._fields
+        )
         rows, order = np.arange(len(past))[:, None], np.argsort(-weights, 1)
         return Forecast(guess, futures[rows, order], weights[rows, order])

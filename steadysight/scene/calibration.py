@@ -32,9 +32,7 @@ class Calibration:
             matrix = np.array(getattr(self, name), dtype=np.float64)
             if matrix.shape != shape or not np.isfinite(matrix).all():
                 raise InputError(f"{name} must be a {shape[0]}x{shape[1]} matrix of finite numbers")
-            if shape == (4, 4) and not _is_rigid(matrix):
-                raise InputError(f"{name} is not a rotation and a translation")
-            object.__setattr__(self, name, matrix)
+            object.__setattr__(self, name, check_rigid(matrix, name) if shape == (4, 4) else matrix)
 
     @property
     def lidar_to_image(self) -> Floats:
@@ -46,10 +44,10 @@ class Calibration:
         path = Path(path)
         if path.is_dir():
             cameras, lidar = path / "calib_cam_to_cam.txt", path / "calib_velo_to_cam.txt"
-            projection, rectify = _matrices(cameras, ("P_rect_02", 4), ("R_rect_00", 3))
-            pose = np.hstack(_matrices(lidar, ("R", 3), ("T", 1)))
+            projection, rectify = kitti_matrices(cameras, ("P_rect_02", 4), ("R_rect_00", 3))
+            pose = np.hstack(kitti_matrices(lidar, ("R", 3), ("T", 1)))
         else:
-            projection, rectify, pose = _matrices(
+            projection, rectify, pose = kitti_matrices(
                 path, ("P2", 4), ("R0_rect R_rect", 3), ("Tr_velo_to_cam Tr_velo_cam", 4)
             )
         try:
@@ -58,16 +56,20 @@ class Calibration:
             raise InputError(f"{path}: {error}") from None
 
 
-def _is_rigid(matrix: Floats) -> bool:
-    rotation = matrix[:3, :3]
-    return bool(
-        np.allclose(rotation @ rotation.T, np.eye(3), atol=0.02)
-        and np.linalg.det(rotation) > 0
-        and np.allclose(matrix[3], [0, 0, 0, 1])
-    )
+def check_rigid(given: Floats, name: str) -> Floats:
+    matrix = np.array(given, float)
+    if not (
+        matrix.shape == (4, 4)
+        and np.isfinite(matrix).all()
+        and np.abs(matrix[:3, :3] @ matrix[:3, :3].T - np.eye(3)).max() <= 0.02
+        and np.linalg.det(matrix) > 0
+        and np.abs(matrix[3] - (0, 0, 0, 1)).max() < 1e-5
+    ):
+        raise InputError(f"{name} is not a rotation and a translation")
+    return matrix
 
 
-def _matrices(path: Path, *wanted: tuple[str, int]) -> list[Floats]:
+def kitti_matrices(path: Path, *wanted: tuple[str, int]) -> list[Floats]:
     """Three-row matrices, each asked for by its spellings and its number of columns."""
     rows = [(where, " ".join(words).replace(":", " ").split()) for where, words in read_rows(path)]
     matrices: list[Floats] = []

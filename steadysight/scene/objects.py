@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadysight.scene.arrays import Bools, Floats, Names
+from steadysight.scene.arrays import Bools, Floats, Ints, Names
 from steadysight.scene.boxes import transform_boxes
 from steadysight.scene.calibration import Calibration
 from steadysight.scene.camera import Camera
@@ -41,6 +41,7 @@ class Objects:
     truncation: Floats  # (N,) share that is outside the image
     occlusion: Floats  # (N,) 0 visible, 1 partly hidden, 2 largely hidden, 3 unknown
     scores: Floats  # (N,) 1 for labels
+    ids: Ints  # (N,) of tracks; -1 where there are none
 
     def __len__(self) -> int:
         return len(self.names)
@@ -64,7 +65,15 @@ class Objects:
     def flat(cls, names: Names, image_boxes: Floats, scores: Floats) -> "Objects":
         """Detections that have no 3D box."""
         zeros = np.zeros(len(names))
-        return cls(names, np.zeros((len(names), 7)), image_boxes, zeros, zeros, scores)
+        return cls(
+            names,
+            np.zeros((len(names), 7)),
+            image_boxes,
+            zeros,
+            zeros,
+            scores,
+            np.full(len(names), -1),
+        )
 
     @classmethod
     def in_view(
@@ -75,6 +84,7 @@ class Objects:
         calibration: Calibration,
         image_hw: tuple[int, int],
         occlusion: Floats | None = None,
+        ids: Ints | None = None,
     ) -> "Objects":
         """Those of the boxes that the camera sees, since KITTI describes no others."""
         whole = project_boxes(lidar_boxes, calibration.lidar_to_image)
@@ -86,4 +96,5 @@ class Objects:
             1 - image_area(seen) / (image_area(whole) + TINY),
             np.full(len(names), -1.0) if occlusion is None else occlusion,
             scores,
+            np.full(len(names), -1) if ids is None else ids,
         ).where(image_area(seen) > 0)

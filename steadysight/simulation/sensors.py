@@ -50,13 +50,14 @@ class Lidar:
         angles = np.meshgrid(np.arange(0.01, 360, self.pulse_gap_deg), elevations_deg)
         return directions_of(np.radians(np.stack(angles, -1).reshape(-1, 2))).astype(np.float32)
 
-    def scan(self, world: RayCaster, rng: Generator) -> Floats:
-        """(N, 4) returns to a sensor at the origin."""
-        range_m, reflectance = world.echoes(np.zeros(3), self.directions, rng)
+    def scan(self, world: RayCaster, rng: Generator, directions: Floats | None = None) -> Floats:
+        """(N, 4) returns to a sensor at the origin, along its own `directions` or some of them."""
+        directions = self.directions if directions is None else directions
+        range_m, reflectance = world.echoes(np.zeros(3), directions, rng)
         back = range_m < _MAX_RANGE_M
-        return np.column_stack(
-            [self.directions[back] * range_m[back, None], reflectance[back]]
-        ).astype(np.float32)
+        return np.column_stack([directions[back] * range_m[back, None], reflectance[back]]).astype(
+            np.float32
+        )
 
 
 def face_light(mesh: Mesh, eye: Floats, sun: Floats) -> Floats:

@@ -32,7 +32,9 @@ def claim_folder(folder: Path, settings: dict[str, Any]) -> None:
     path = folder / "config.json"
     wanted = json.loads(json.dumps({"format_version": FORMAT_VERSION, **settings}))
     if path.exists() and read_json(path) != wanted:
-        raise InputError(f"{path}: that folder holds a run with other settings; choose another --out")
+        raise InputError(
+            f"{path}: that folder holds a run with other settings; choose another --out"
+        )
     write_json(path, wanted)
 
 

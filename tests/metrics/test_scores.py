@@ -13,7 +13,9 @@ def row_of_cars(count, scores=1.0, shift_m=0.0):
     boxes[:, 1] = np.arange(count) * 5
     rectangles = np.array([0, 0, 50, 50]) + np.arange(count)[:, None] * [100, 0, 100, 0]
     zeros = np.zeros(count)
-    return Objects(np.full(count, "Car"), boxes, rectangles, zeros, zeros, zeros + scores)
+    return Objects(
+        np.full(count, "Car"), boxes, rectangles, zeros, zeros, zeros + scores, np.arange(count)
+    )
 
 
 def score(labels, detections):
