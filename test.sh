@@ -11,6 +11,7 @@ apt_install() {
 
 python3 -m venv .venv
 .venv/bin/pip install --quiet --constraint constraints.txt --editable ".[test]"
+.venv/bin/pip install --quiet --constraint constraints.txt --no-deps nuscenes-devkit av2
 if ! .venv/bin/python -c "import open3d" 2>/dev/null; then
   echo "Open3D lacks system libraries; installing them with apt-get" >&2
   apt_install libusb-1.0-0 libgl1 libegl1 libx11-6 libidn2-0
@@ -19,4 +20,4 @@ if ! command -v chromium >/dev/null; then
   echo "The report's test needs Chromium; installing it with apt-get" >&2
   apt_install chromium
 fi
-exec .venv/bin/pytest "$@"
+OMP_NUM_THREADS=1 exec .venv/bin/pytest --numprocesses 2 --dist loadfile "$@"

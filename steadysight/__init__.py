@@ -5,6 +5,7 @@ from steadysight.data.recordings import Recording
 from steadysight.data.rig_file import read_rig
 from steadysight.data.scans import read_scan
 from steadysight.deploy.detector import Detector
+from steadysight.flow.estimator import FlowEstimator
 from steadysight.safety.forecaster import Forecaster
 from steadysight.safety.tracker import Tracker
 from steadysight.scene.calibration import Calibration
@@ -13,18 +14,21 @@ from steadysight.scene.errors import InputError
 from steadysight.scene.frame import Frame
 from steadysight.scene.result import Result
 from steadysight.scene.rig import Rig
+from steadysight.signs.reader import SignReader
 
 __version__ = "0.1.0"
 __all__ = [
     "Calibration",
     "Camera",
     "Detector",
+    "FlowEstimator",
     "Forecaster",
     "Frame",
     "InputError",
     "Recording",
     "Result",
     "Rig",
+    "SignReader",
     "Tracker",
     "open_dataset",
     "read_rig",

@@ -11,7 +11,7 @@ from steadysight.deploy import shipped
 
 def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if os.environ.get("STEADYSIGHT_NO_SKIPS") and reporter.stats.get("skipped"):
+    if os.environ.get("STEADYSIGHT_NO_SKIPS") and reporter and reporter.stats.get("skipped"):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 

@@ -17,6 +17,8 @@ ORDER = [
     "attacks",
     "training",
     "safety",
+    "signs",
+    "flow",
     "audit",
     "cli",
 ]

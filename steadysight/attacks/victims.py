@@ -114,17 +114,7 @@ class Function:
 
     @classmethod
     def named(cls, name: str, cut: float = 0.3) -> "Function":
-        """From "module:function", looking in the working folder first."""
-        module, _, function = name.partition(":")
-        if str(Path.cwd()) not in sys.path:
-            sys.path.insert(0, str(Path.cwd()))
-        try:
-            detect = getattr(importlib.import_module(module), function)
-        except (ImportError, AttributeError, ValueError, TypeError) as error:
-            raise InputError(
-                f"cannot load the detector {name}, as module:function ({error})"
-            ) from None
-        return cls(detect, cut)
+        return cls(imported(name), cut)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -164,6 +154,17 @@ class Function:
             return Candidates(boxes.cpu(), logits.cpu() - float(np.log(self.cut / (1 - self.cut))))
 
         return scored
+
+
+def imported(name: str) -> Any:
+    """From "module:function", looking in the working folder first."""
+    module, _, function = name.partition(":")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.insert(0, str(Path.cwd()))
+    try:
+        return getattr(importlib.import_module(module), function)
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
+        raise InputError(f"cannot load {name}, as module:function ({error})") from None
 
 
 _KEYS = ("boxes", "labels", "scores", "obstacles")

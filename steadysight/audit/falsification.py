@@ -122,7 +122,7 @@ def falsify(search: Search, folder: Path, runner: Runner) -> dict[str, Any]:
         subjects[subject] = _summary(cases)
     document = {"format_version": FORMAT_VERSION, "runs": search.runs, "guided": search.guided}
     document |= {"alpha": search.alpha, "caveat": bounds.caveat(search.alpha), "subjects": subjects}  # type: ignore[dict-item]
-    films = {s: [p for p in sorted(folder.glob(f"cases/{s}-*.gif"))][:_EMBEDDED] for s in subjects}
+    films = {s: sorted(folder.glob(f"cases/{s}-*.gif"))[:_EMBEDDED] for s in subjects}
     write_page(folder, "falsify.html", **document, films=films)
     write_json(folder / "falsify.json", document)
     return document

@@ -15,6 +15,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
+
 from steadysight import Frame, InputError, Result
 from steadysight.cli.common import (
     add_input_options,
@@ -24,7 +26,7 @@ from steadysight.cli.common import (
     frames_from,
     warn_of_blind_spots,
 )
-from steadysight.data.drawing import draw_result
+from steadysight.data.drawing import draw_result, tinted
 from steadysight.data.images import write_png
 from steadysight.data.kitti_labels import format_objects
 from steadysight.data.movies import movie
@@ -60,6 +62,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--movie", type=Path, metavar="FILE", help="also draw them as a .gif or .mp4"
     )
+    parser.add_argument(
+        "--segmentation", action="store_true", help="also NAME-classes.png and NAME-segments.png"
+    )
     parser.add_argument("--rerun", type=Path, metavar="FILE.rrd", help="also log them for Rerun")
     parser.add_argument("--member", choices=MEMBERS, help="one member's boxes, not the joint vote")
     add_model_options(parser)
@@ -88,6 +93,8 @@ def run(options: argparse.Namespace) -> int:
                 picture = draw_result(frame, result, sample.name, detector.config.grid.all_round)
             if options.pictures:
                 write_png(options.out / f"{sample.name}.png", picture)
+            if options.segmentation:
+                _write_segments(options.out / sample.name, frame, result)
             if film:
                 film(picture)
             if log:
@@ -106,6 +113,20 @@ def run(options: argparse.Namespace) -> int:
             stacklevel=1,
         )
     return int(bool(failed))
+
+
+def _write_segments(stem: Path, frame: Frame, result: Result) -> None:
+    """Class numbers and a picture; for cameras after the first, with the camera's number."""
+    for number, (view, camera) in enumerate(
+        zip(frame.views, (result.camera, *result.other_cameras), strict=True)
+    ):
+        if camera is not None and view.image is not None:
+            name = f"{stem}-{number}" if number else str(stem)
+            write_png(
+                Path(f"{name}-classes.png"),
+                Image.fromarray(camera.segmentation_at(view.image.shape)),
+            )
+            write_png(Path(f"{name}-segments.png"), tinted(view.image, camera))
 
 
 def _has_image(frame: Frame) -> bool:

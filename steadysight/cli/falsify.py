@@ -64,7 +64,8 @@ def run(options: argparse.Namespace) -> int:
         tuple(options.scenarios or Search.kinds),
         options.alpha,
         options.seed,
-        *(path and str(path.resolve()) for path in (options.checkpoint, options.bounds)),
+        options.checkpoint and str(options.checkpoint.resolve()),
+        options.bounds and str(options.bounds.resolve()),
         animated=not options.no_animations,
     )
     if options.replay:
@@ -72,9 +73,8 @@ def run(options: argparse.Namespace) -> int:
         with TemporaryDirectory() as folder:
             driver = driver_for(search, model_for(search, case.subject, Path(folder)), case.alpha)
         outcome = animate(case.scenario, driver, film)
-        print(
-            f"{outcome}\n{'the same as' if outcome == case.outcome else 'not what was'} recorded; wrote {film}"
-        )
+        verdict = "the same as" if outcome == case.outcome else "not what was"
+        print(f"{outcome}\n{verdict} recorded; wrote {film}")
         return 0
     with on_ray(options.ray) if options.ray else on_threads() as runner:
         document = falsify(search, options.out, runner)

@@ -19,8 +19,11 @@ from steadysight.cli import (
     evaluate,
     export,
     falsify,
+    flow,
     forecast,
     inspect,
+    segment,
+    signs,
     simulate,
     track,
     train,
@@ -44,6 +47,9 @@ _COMMANDS = {
     "forecast": forecast,
     "envelope": envelope,
     "falsify": falsify,
+    "signs": signs,
+    "segment": segment,
+    "flow": flow,
 }
 _EXTRAS = {
     "attacks": ("torch", "onnx", "safetensors", "open3d", "scipy", "jinja2"),

@@ -6,15 +6,19 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from steadysight.scene.arrays import Floats, Names
+from steadysight.scene.arrays import Floats, Names, Pixels
 from steadysight.scene.boxes import EDGES, corners, transform_boxes, transform_points
 from steadysight.scene.calibration import Calibration
 from steadysight.scene.frame import Frame
 from steadysight.scene.projection import NEAR_M, project_points
-from steadysight.scene.result import Result
+from steadysight.scene.result import CameraResult, Result
 
 _WIDTH = 1120
 _COLOURS = {"Car": "#4ade80", "Pedestrian": "#38bdf8", "Cyclist": "#e879f9"}
+_TINTS = np.array(
+    [[0, 0, 0], [140, 60, 220], [255, 110, 200], [30, 120, 255], [255, 40, 40], [255, 230, 0]],
+    np.uint8,
+)
 _OTHER, _REJECTED, _OBSTACLE = "#fde047", "#f87171", "#b4691e"
 
 
@@ -71,6 +75,14 @@ def draw_result(frame: Frame, result: Result, caption: str, all_round: bool = Fa
     ]
     rows = [stacked(tiles[first : first + across], 0) for first in range(0, len(tiles), across)]
     return stacked([*rows, above])
+
+
+def tinted(image: Pixels, camera: CameraResult) -> Image.Image:
+    """Road violet, sidewalk pink, vehicles blue, people red and signs yellow."""
+    segments = camera.segmentation_at(image.shape)
+    return Image.fromarray(
+        np.where(segments[..., None] > 0, image // 2 + _TINTS[segments] // 2, image)
+    )
 
 
 def stacked(views: list[Image.Image], axis: int = 1) -> Image.Image:

@@ -16,7 +16,7 @@ _EARTH_M = 6_378_137.0
 
 
 class Journey:
-    """`oxts` is a sequence's file, with a line to a frame, or a drive's folder, with a file each."""
+    """`oxts` is a sequence's file, a line to a frame; or a drive's folder, a file to each."""
 
     def __init__(self, oxts: Path, calibration: Path) -> None:
         self._oxts, self._calibration = oxts, calibration
@@ -32,7 +32,8 @@ class Journey:
             mounting = np.hstack(kitti_matrices(self._calibration, ("R", 3), ("T", 1)))
         else:
             (mounting,) = kitti_matrices(self._calibration, ("Tr_imu_to_velo Tr_imu_velo", 4))
-        imu_from_lidar, poses = np.linalg.inv(np.vstack([mounting, [0, 0, 0, 1]])), {}
+        imu_from_lidar = np.linalg.inv(np.vstack([mounting, [0, 0, 0, 1]]))
+        poses: dict[int, Floats] = {}
         for number, (where, words) in rows.items():
             if len(words) != 30:
                 raise InputError(f"{where}: expected 30 fields, found {len(words)}")

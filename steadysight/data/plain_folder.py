@@ -68,6 +68,8 @@ def plain_samples(path: Path, split: str | None, rig: Rig | None) -> list[Sample
         beside = files_by_stem(root, *IMAGE_SUFFIXES)
         pictures |= {c: dict.fromkeys(scans, beside[c]) for c in rig.cameras if c in beside}
     drive_of, times = drive_finder(root), _by_frame(root / "times.txt", 1)
+    if times and (untimed := [name for name in names if name not in times]):
+        raise InputError(f"{root / 'times.txt'}: it has no line for the frame {untimed[0]}")
     poses = cache(partial(_by_frame, root / "poses.txt", 12))
 
     def pose(name: str) -> Floats | None:

@@ -45,7 +45,10 @@ def read_rig(path: str | PathLike[str]) -> Rig:
 
 def _rig(document: Any) -> Rig:
     top = _section(document, "the file", ("format_version", "lidar", "cameras", *_RIG_KEYS))
-    if (version := top.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+    if (version := top.pop("format_version", FORMAT_VERSION)) not in (
+        FORMAT_VERSION,
+        str(FORMAT_VERSION),
+    ):
         raise InputError(f"a rig of format {version!r}; this version reads format {FORMAT_VERSION}")
     lidar = _section(
         top.pop("lidar", {}), "lidar", ("position_m", "roll_pitch_yaw_deg", *_LIDAR_KEYS)

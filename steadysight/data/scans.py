@@ -1,5 +1,6 @@
 """Reading a scan, by the ending of its name."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from os import PathLike
@@ -42,7 +43,10 @@ def checked_points(cloud: Cloud, rig: Rig, source: object) -> Floats:
 
 def scans_by_name(paths: list[Path]) -> dict[str, Path]:
     """Without their endings, unless two would then share a name."""
-    paths = sorted(p for p in paths if p.suffix.lower() in SCAN_SUFFIXES and p.name[0] != ".")
+    paths = [p for p in paths if p.suffix.lower() in SCAN_SUFFIXES and p.name[0] != "."]
+    paths.sort(
+        key=lambda p: re.sub(r"(?<![\d.])\d+", lambda n: n[0].zfill(24), p.name)
+    )  # 9, then 10
     stems = [p.stem[:-4] if p.name.lower().endswith(".pcd.bin") else p.stem for p in paths]
     counts = Counter(stems)
     return {s if counts[s] == 1 else p.name: p for s, p in zip(stems, paths, strict=True)}

@@ -66,22 +66,23 @@ def _tracks(
 
 
 def _from_csv(path: Path, steps: int) -> tuple[Floats, Floats]:
-    table = csv.reader(io.StringIO(read_text(path).strip()))
+    text = read_text(path).strip()
+    table = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=text.partition("\n")[0].count))
     header, wanted = (
         [name.strip().upper() for name in next(table, [])],
         ("TRACK_ID", "OBJECT_TYPE", "TIMESTAMP", "X", "Y"),
     )
     if any(header.count(name) != 1 for name in wanted):
         raise InputError(
-            f"{path}: expected the comma-separated columns {', '.join(wanted)}, once each"
+            f"{path}: expected a first row with the columns {', '.join(wanted)}, once each"
         )
     columns, ids, numbers, agents = [header.index(name) for name in wanted], [], [], set()
     for cells in filter(lambda cells: any(cell.strip() for cell in cells), table):
         if len(cells) < len(header) or any(cells[len(header) :]):
             raise InputError(f"{path}:{table.line_num}: expected {len(header)} fields")
-        track, kind, *values = (cells[column].strip() for column in columns)
+        track, kind, *words = (cells[column].strip() for column in columns)
         ids.append(track)
-        numbers.append(parse_numbers(values, f"{path}:{table.line_num}"))
+        numbers.append(parse_numbers(words, f"{path}:{table.line_num}"))
         agents |= {track} if kind.upper() == "AGENT" else set()
     if len(agents) != 1:
         raise InputError(
@@ -148,5 +149,5 @@ def read_scenarios(path: Path, horizon_s: float) -> Scenarios:
     if not whole.any():
         raise InputError(f"{path}: no scenario has a future of {horizon_s:g} s")
     if not whole.all():
-        tqdm.write(f"left out, with no future of {horizon_s:g} s: {(~whole).sum()} of {len(whole)}")
+        tqdm.write(f"left out, with no future of {horizon_s:g} s: {(~whole).sum()} of {whole.size}")
     return Scenarios(tracks[:, :, :HISTORY], tracks[:, :, HISTORY:], lanes).where(whole)

@@ -11,9 +11,9 @@ from numpy.random import Generator
 from steadysight.corruptions.catalogue import corrupt
 from steadysight.deploy.detector import Detector
 from steadysight.safety.controller import acceleration
-from steadysight.safety.phantoms import Phantoms
 from steadysight.safety.envelope import Ego
 from steadysight.safety.error_bounds import ErrorBounds
+from steadysight.safety.phantoms import Phantoms
 from steadysight.safety.scenarios import DURATION_S, Scenario, Stage
 from steadysight.safety.tracker import Tracker
 from steadysight.safety.tracks import OBSTACLE, Tracks
@@ -169,5 +169,9 @@ def drive(
         # A decision takes effect one step later.
         reached = max(speed + held * STEP_S, 0.0)
         ego_m, speed, held = ego_m + (speed + reached) / 2 * STEP_S, reached, wanted * (number >= 0)
-    flags = (clearance_m < 0, excess >= HARD_BRAKE, ghost_excess >= HARD_BRAKE)
-    return Outcome(*map(bool, flags), *(round(float(v), 3) for v in (ego_m, clearance_m, excess)))  # type: ignore[arg-type]
+    return Outcome(
+        bool(clearance_m < 0),
+        bool(excess >= HARD_BRAKE),
+        bool(ghost_excess >= HARD_BRAKE),
+        *(round(float(value), 3) for value in (ego_m, clearance_m, excess)),
+    )

@@ -3,18 +3,21 @@
 from dataclasses import replace
 
 from steadysight.safety.envelope import Ego, limits_in
-from steadysight.safety.tracks import OBSTACLE, Tracks
 from steadysight.safety.world import World
-from steadysight.scene.arrays import Bools, Floats
 
-_GENTLE_RESPONSE_S, _GENTLE_PLAN, _GENTLE_BRAKE, _GENTLE_SPARE_M = 0.5, 3.0, 3.5, 1.0
+_GENTLE_RESPONSE_S, _GENTLE_PLAN, _GENTLE_BRAKE = 0.5, 3.0, 3.5
+_SPARE_AHEAD_M, _SPARE_ASIDE_M = 1.0, 0.2
 _CRUISE_GAIN = 2.0  # per second
 
 
 def acceleration(certain: World, doubted: World, speed: float, cruise: float, ego: Ego) -> float:
     """It slows early and gently for all in `doubted`, and as hard as RSS asks for `certain`."""
     own = ego.dynamics
-    roomy = replace(ego, standstill_m=ego.standstill_m + _GENTLE_SPARE_M)
+    roomy = replace(
+        ego,
+        standstill_m=ego.standstill_m + _SPARE_AHEAD_M,
+        width_m=ego.width_m + 2 * _SPARE_ASIDE_M,
+    )
     gentle = limits_in(doubted, roomy).most_acceleration(speed, _GENTLE_RESPONSE_S, _GENTLE_PLAN)
     needed = limits_in(certain, ego).most_acceleration(speed, own.response_s, own.brake_min)
     wanted = min(

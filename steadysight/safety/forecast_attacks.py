@@ -30,9 +30,8 @@ def deviation_m(controls: Tensor, limit_m: float) -> Tensor:
         (speed - speed.mean(1, keepdim=True) + controls[:, 1:2] * _MAX_SPEED_CHANGE) * STEP_S
     ).cumsum(1)
     path = path - path.mean(1, keepdim=True) + controls[:, :1] * limit_m
-    return path * (
-        limit_m / path.norm(dim=2, keepdim=True).amax(1, keepdim=True).clamp(min=limit_m)
-    )
+    farthest_m: Tensor = path.norm(dim=2, keepdim=True).amax(1, keepdim=True)
+    return path * limit_m / farthest_m.clamp(min=limit_m)
 
 
 def _driven(past: Tensor, controls: Tensor, limit_m: float) -> Tensor:
@@ -44,7 +43,7 @@ def _objective(
 ) -> Objective:
     def margins(controls: Tensor, draw: int) -> Tensor:
         ends = guess(_driven(past, controls, limit_m), lanes)[:, -1]
-        return -(ends - truth[:, -1]).norm(dim=1).sum().reshape(1, 1)
+        return -torch.sum((ends - truth[:, -1]).norm(dim=1)).reshape(1, 1)
 
     return margins
 
@@ -64,7 +63,7 @@ def attacked_histories(
     """By gradients, or with so many `queries` to a scenario. The limits are checked here."""
     past, future, lanes = map(torch.tensor, scenarios)
     region, parts = Balls(torch.zeros(1, 2 + _SPANS, 2), 1.0), []
-    batches = torch.arange(len(past)).split(1 if queries else 256)
+    batches = torch.split(torch.arange(len(past)), 1 if queries else 256)
     for rows in tqdm(batches, "attacking", leave=False, disable=None):
         given = (guess, past[rows], lanes[rows], future[rows, 0], limit_m)
         if queries:

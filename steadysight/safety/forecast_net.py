@@ -84,7 +84,7 @@ class ForecastNet(Network):
     def forward(self, past: Tensor, lanes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         (past, seen), (lanes, mapped) = _filled(past), _filled(lanes)
         now = past[:, :1, -1:]
-        # Least squares over the last second, through the last place; it needs no step in particular.
+        # Least squares over the last second, through the last place; any step may be missing.
         ago_s = torch.arange(10, 0, -1, device=past.device)[:, None] * STEP_S * seen[:, 0, -11:-1]
         velocity = ((now[:, 0] - past[:, 0, -11:-1]) * ago_s).sum(1) / ((ago_s**2).sum(1) + 1e-6)
         heading = velocity + velocity.new_tensor([1e-3, 0])

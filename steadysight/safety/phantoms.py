@@ -36,7 +36,8 @@ class Phantoms:
     def among(self, tracks: Tracks, points: Floats, health: Health) -> Bools:
         """Tracks and points are in the sensor's frame."""
         obstacle = tracks.labels == OBSTACLE
-        at_bumper = (abs(tracks.boxes[:, :2]) - tracks.boxes[:, 3:5] / 2 < _BUMPER_M).all(1)
+        ahead_m, aside_m = (abs(tracks.boxes[:, :2]) - tracks.boxes[:, 3:5] / 2).T
+        at_bumper = (ahead_m < _BUMPER_M[0]) & (aside_m < _BUMPER_M[1])
         shares = [passing_share(box, points) or 0 for box in tracks.boxes[obstacle & at_bumper]]
         if health.lidar == "degraded" or max(shares, default=0) > _MIN_PASSING:
             self._weather_left = _WEATHER_FRAMES

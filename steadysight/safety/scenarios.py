@@ -54,7 +54,8 @@ class Scenario:
         ranges = SETTINGS.get(self.kind, {})
         if self.weather not in WEATHERS or not ranges or self.settings.keys() != ranges.keys():
             raise InputError(
-                f"a scenario is one of {', '.join(SETTINGS)}, in {', '.join(WEATHERS)}, with all its settings"
+                f"a scenario is one of {', '.join(SETTINGS)}, in {', '.join(WEATHERS)}, "
+                "with all its settings"
             )
         for name, (least, most) in ranges.items():
             if not least <= self.settings[name] <= most:

@@ -52,5 +52,5 @@ def json_line(sample: Sample, tracks: Tracks, over_ground: bool, forecast: Forec
         rounded = {
             name: np.round(value.astype(float), 3) for name, value in forecast._asdict().items()
         }
-        document["forecast"] = {"ids": tracks.objects.ids, **rounded}  # type: ignore[assignment]
+        document["forecast"] = {"ids": tracks.objects.ids, **rounded}
     return json.dumps(document, default=listed, allow_nan=False) + "\n"

@@ -79,8 +79,9 @@ def world_at_risk(
     speed_spread = np.sqrt(tracks.covariances[:, (2, 3), (2, 3)])
     velocities = _around(tracks.velocities, bounds.width("speed", alpha) * speed_spread)
     clearly = abs(tracks.velocities) > _CLEARLY * speed_spread
-    # Two assumptions, or any new track would call for an emergency stop: an obstacle stands, and
-    # nothing comes towards us, until it is clearly seen to.
+    # Three assumptions, or any new track would call for an emergency stop: a thing seen only once
+    # keeps its lane; an obstacle stands, and nothing comes towards us, until it is clearly seen to.
+    velocities[~tracks.velocities.any(1), 1] = 0
     velocities[obstacle[:, None] & ~clearly] = 0
     oncoming = clearly[:, 0] & (tracks.velocities[:, 0] < 0)
     velocities[~oncoming, 0] = velocities[~oncoming, 0].clip(0)

@@ -26,7 +26,7 @@ class Camera:
         if len(self.distortion) not in LENSES.get(self.lens, ()):
             raise InputError(
                 "a lens is pinhole, with 0, 4, 5, 8, 12 or 14 distortion coefficients, or fisheye, "
-                f"with 4; not {self.lens} with {len(self.distortion)}"
+                f"with 4; not {self.lens!r} with {len(self.distortion)}"
             )
         matrix = self.calibration(np.eye(4)).projection
         if min(matrix[0, 0], matrix[1, 1]) <= 0 or not np.allclose(matrix[2], [0, 0, 1, 0]):

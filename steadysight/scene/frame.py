@@ -50,8 +50,11 @@ class Frame:
             )
         check_point_count(len(points), "points")
         object.__setattr__(self, "points", points)
-        object.__setattr__(self, "image", _checked(self.image))
-        others = tuple(View(_checked(image), placed) for image, placed in self.other_cameras)
+        object.__setattr__(self, "image", None if self.image is None else checked_image(self.image))
+        others = tuple(
+            View(None if image is None else checked_image(image), placed)
+            for image, placed in self.other_cameras
+        )
         object.__setattr__(self, "other_cameras", others)
 
     @property
@@ -59,9 +62,7 @@ class Frame:
         return View(self.image, self.calibration), *self.other_cameras
 
 
-def _checked(image: Pixels | None) -> Pixels | None:
-    if image is None:
-        return None
+def checked_image(image: Pixels) -> Pixels:
     image = np.asarray(image)
     if image.ndim != 3 or image.shape[2] != 3 or image.dtype != np.uint8:
         raise InputError(f"image must be (H, W, 3) RGB uint8, not {image.shape} of {image.dtype}")

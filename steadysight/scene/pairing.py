@@ -6,7 +6,7 @@ from steadysight.scene.arrays import Floats, Ints
 
 
 def best_pairs(costs: Floats) -> tuple[Ints, Ints]:
-    """Rows and columns, the cheapest pair first, each used once. An infinite cost forbids a pair."""
+    """Rows and columns, the cheapest pair first, each used once. Infinity forbids a pair."""
     rows, columns = np.nonzero(costs < np.inf)
     order = np.argsort(costs[rows, columns], kind="stable")
     chosen: dict[int, int] = {}

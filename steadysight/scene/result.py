@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from steadysight.scene.arrays import Bools, Floats, Names, Pixels
 from steadysight.scene.health import Health
 
@@ -34,6 +36,15 @@ class CameraResult:
     labels: Names
     scores: Floats
     segmentation: Pixels  # (h, w) indices into SEGMENT_CLASSES; coarser than the image, same view
+
+    def segmentation_at(self, size_hw: tuple[int, ...]) -> Pixels:
+        """At the size of the image, or any other."""
+        rows, columns = (
+            ((np.arange(size) + 0.5) * cells / size).astype(int)
+            for size, cells in zip(size_hw[:2], self.segmentation.shape, strict=True)
+        )
+        larger: Pixels = self.segmentation[rows][:, columns]
+        return larger
 
 
 @dataclass(frozen=True, eq=False)

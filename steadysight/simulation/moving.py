@@ -17,7 +17,8 @@ class MovingWorld(RayCaster):
     def __init__(self, still: Mesh, movers: Sequence[Mesh]) -> None:
         super().__init__(still)
         self._still, self._movers = still, [RayCaster(mesh) for mesh in movers]
-        self._sensor_m, self._boxes = np.zeros(3), np.zeros((0, 7))
+        self._sensor_m: Floats = np.zeros(3)
+        self._boxes: Floats = np.zeros((0, 7))
 
     def place(self, sensor_m: Floats, boxes: Floats) -> None:
         """`boxes`, one for each mover, are in the sensor's frame."""

@@ -25,6 +25,8 @@ class Optimiser:
         muon: dict[float, list[Tensor]] = defaultdict(list)
         adam: dict[float, list[Tensor]] = defaultdict(list)
         for name, weight in module.named_parameters():
+            if not weight.requires_grad:
+                continue
             pace = _PRETRAINED_PACE if name.startswith("backbone") else 1.0
             if weight.ndim > 1 and min(weight.shape[:2]) >= 32:
                 view = _as_matrix(weight.detach())

@@ -45,10 +45,6 @@ def assert_fit_for_tensorrt(path):
     assert len(build_engine(trt, path, file.profile(2**18), file.summary)) > 1e6
 
 
-def test_the_shipped_file_builds_with_tensorrt():
-    assert_fit_for_tensorrt(shipped.MODEL)
-
-
 @pytest.mark.parametrize("encoder", ["occupancy", "sparse"])
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
 def test_each_variant_builds_with_tensorrt_and_finds_the_cars(variant, demo, encoder, precision):

@@ -1,0 +1,1 @@
+"""Optical flow, the patch attack on it, and an alarm."""

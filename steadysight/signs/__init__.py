@@ -1,0 +1,1 @@
+"""Traffic signs and lights: reading them, finding them, and attacking both."""
