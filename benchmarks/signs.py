@@ -16,7 +16,7 @@ from steadysight.signs.sign_net import SignNet
 
 _STEPS = 1200
 _COUNTS = {"none": None, "fgsm": 128, "pgd": 128, "stickers": 32, "logo": 32}
-_SLOW_COUNT = 24  # for those that take one crop at a time
+_SLOW_COUNT = 16  # for those that take one crop at a time
 
 
 def variants(data: Path, work: Path) -> dict[str, Path]:

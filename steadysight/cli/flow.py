@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     estimate.add_argument("--picture", type=Path, metavar="FILE.png")
     train.add_argument("datasets", nargs="+", metavar="DATASET[:SPLITS]")
     train.add_argument("--kind", choices=("pyramid", "encoder-decoder"), default="pyramid")
-    train.add_argument("--steps", type=int, default=4000)
+    train.add_argument("--steps", type=int, default=2400)
     attack.add_argument(
         "dataset", metavar="DATASET[:SPLITS]", help="sequences with poses, to judge on"
     )

@@ -26,10 +26,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for each in (train, evaluate, attack):
         each.add_argument("scenarios", type=Path, help="a .npz, .csv or .parquet, or a folder")
     train.add_argument("--out", type=Path, required=True, metavar="DIR")
-    train.add_argument("--kind", choices=("mlp", "gru", "lstm"), default="gru")
+    train.add_argument("--kind", choices=("mlp", "gru", "lstm"), default="mlp")
     train.add_argument("--horizon", type=float, default=3.0, help="seconds (default: 3)")
     train.add_argument("--futures", type=int, default=6, choices=range(1, 33), metavar="K")
-    train.add_argument("--steps", type=int, default=6000)
+    train.add_argument("--steps", type=int, default=5000)
     train.add_argument("--harden", action="store_true", help="learn from attacked histories too")
     for each in (evaluate, attack):
         each.add_argument("--model", type=Path, default=shipped.FORECASTER.with_suffix(".onnx"))

@@ -85,7 +85,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         extra = next((name for name, modules in _EXTRAS.items() if error.name in modules), None)
         if extra is None:
             raise
-        extra = "train" if extra == "attacks" and options.command in ("train", "export") else extra
+        extra = (
+            "train"
+            if extra == "attacks" and options.command not in ("attack", "audit", "simulate")
+            else extra
+        )
         print(
             f"error: {options.command} needs {error.name}; "
             f'in a clone, run pip install ".[{extra}]"',
