@@ -24,10 +24,19 @@ def soak(detector: Detector, frames: list, count: int) -> None:
 
 
 def main() -> None:
-    given = options(__doc__, soak={"type": int, "metavar": "FRAMES"}, threads={"type": int})
+    given = options(
+        __doc__,
+        soak={"type": int, "metavar": "FRAMES"},
+        threads={"type": int},
+        model={"help": "to soak"},
+    )
     if given.soak:
         samples = given.samples[::2] + open_dataset(given.data / "kitti_full")[:2]
-        soak(Detector(threads=given.threads), [sample.frame() for sample in samples], given.soak)
+        soak(
+            Detector(given.model, threads=given.threads),
+            [sample.frame() for sample in samples],
+            given.soak,
+        )
         return
     variants = {
         "fp32": (),

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from steadysight.data.kitti_object import split_names
 from steadysight.data.rig_sample import RigSample
@@ -141,7 +142,10 @@ def nuscenes_samples(root: Path, split: str | None) -> list[Sample]:
             }
             rows = [row for row in tables["sample"].values() if row["scene_token"] in wanted]
             rows.sort(key=lambda row: (wanted[row["scene_token"]], row["timestamp"]))
-            samples += [tables.sample(row, wanted[row["scene_token"]]) for row in rows]
+            samples += [
+                tables.sample(row, wanted[row["scene_token"]])
+                for row in tqdm(rows, "reading tables", leave=False, disable=None)
+            ]
         except (KeyError, TypeError) as error:
             raise InputError(f"{tables.folder}: its tables lack {error}") from None
     if not samples:

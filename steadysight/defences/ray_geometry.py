@@ -112,7 +112,7 @@ def ray_shares(boxes: Tensor, rays: RangeImage) -> RayShares:
 
     def share(part: Tensor, whole: Tensor, least_cells: Tensor | float) -> Tensor:
         """Missing evidence counts for the box, so that a distant or half-hidden one is safe."""
-        cells = ((whole.sum(1) + cut_off) * probes.cells).clamp(min=least_cells)
+        cells = ((whole.sum(1) + cut_off) * probes.cells).maximum(torch.as_tensor(least_cells))
         return (part * whole).sum(1) * probes.cells / cells
 
     vehicle, reached = is_vehicle(boxes).float()[:, None], echoed - blocked

@@ -13,7 +13,7 @@ from steadysight.deploy.runners import Profile, Runner
 from steadysight.deploy.runtime import FORMAT_VERSION, Runtime
 from steadysight.fusion.config import ModelConfig
 from steadysight.scene.errors import InputError
-from steadysight.scene.frame import MAX_POINTS
+from steadysight.scene.frame import MAX_GPU_POINTS
 from steadysight.scene.objects import KITTI_IMAGE_HW
 
 
@@ -47,8 +47,8 @@ class ModelFile:
 
     def profile(self, max_points: int) -> Profile:
         """`graph_inputs` shrinks any image to under twice the network's size."""
-        if not 1 <= max_points <= MAX_POINTS:
-            raise InputError(f"max_points must be from 1 to {MAX_POINTS:,}, not {max_points}")
+        if not 1 <= max_points <= MAX_GPU_POINTS:
+            raise InputError(f"max_points must be from 1 to {MAX_GPU_POINTS:,}, not {max_points}")
         cameras, (height, width) = self.config.cameras, self.config.image_hw
         usual = KITTI_IMAGE_HW if cameras == 1 else (height, width)
         largest = (max(2 * height, usual[0]), max(2 * width, usual[1]))

@@ -126,6 +126,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Gather": _gather,
     "GatherElements": lambda x, index, axis=0: x.gather(axis, index),
     "ScatterElements": lambda x, index, new, axis=0, **_: x.scatter(axis, index, new),
+    "ScatterND": lambda x, index, new, **_: x.scatter(0, index.flatten(), new),  # x is flat
     "TopK": lambda x, k, axis=-1, largest=1, **_: tuple(x.topk(k[0], axis, bool(largest))),
     "ArgMax": lambda x, axis=0, keepdims=1, **_: x.argmax(axis, bool(keepdims)),
     "ReduceMax": _reduction(torch.amax),

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from steadysight.scene.frame import MAX_GPU_POINTS
+
 
 def conv_block(
     inputs: int, outputs: int, kernel: int = 3, stride: int = 1, groups: int = 1, relu: bool = True
@@ -18,6 +20,16 @@ def conv_block(
 def with_gradient_of(hard: Tensor, soft: Tensor) -> Tensor:
     """The value of a hard step, with the gradient of its smooth stand-in."""
     return hard.detach() + (soft - soft.detach())
+
+
+def written(zeros: Tensor, index: Tensor, values: Tensor) -> Tensor:
+    """(M,) `zeros` with (N,) `values` at `index`.
+
+    TensorRT refuses the faster of ONNX's two scatters where N can exceed M.
+    """
+    if int(zeros.shape[0]) >= MAX_GPU_POINTS:
+        return zeros.scatter(0, index, values)
+    return zeros.index_put((index,), values)
 
 
 def doubled(features: Tensor) -> Tensor:

@@ -39,7 +39,7 @@ def sites_of(filled: Tensor, capacity: int) -> Sites:
     # Made from the input, since constants of this size would be stored in the exported file.
     column = (x[:, None] * width + y) * height + lines[0] * 0
     cells = ((column[..., None] + z) * listed).flatten()
-    cells = filled.new_zeros(capacity + 1).scatter(0, rows.flatten().long(), cells)
+    cells = filled.new_zeros(capacity + 1).index_put((rows.flatten().long(),), cells)
     column = ((cells + 0.5) / height).floor()
     line = ((column + 0.5) / width).floor()
     number = torch.arange(capacity + 1, device=filled.device).float()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from steadysight.lidar.grid import CELL_M, FLOOR_M, SLICE_M, SLICES, Grid
-from steadysight.lidar.layers import with_gradient_of
+from steadysight.lidar.layers import with_gradient_of, written
 
 Triple = tuple[float, float, float]
 _RATIO = 2.5  # see `extremes`; float32 holds its powers for an even count of up to 160 slices
@@ -60,7 +60,7 @@ class Voxels:
         """Every writer to a cell writes the same value, so the order of points cannot matter."""
         marks = index.float().clamp(max=1)
         # Zeros made from the input, since constant ones would be stored in the exported file.
-        return (marks[:1] * 0).expand(math.prod(self.counts)).scatter(0, index, marks)
+        return written((marks[:1] * 0).expand(math.prod(self.counts)), index, marks)
 
     def extremes(self, position: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """(x, y) maps of the lowest and highest filled slice, and (N,) 1 for each point inside.

@@ -59,10 +59,10 @@ def write_files(folder: Path, contents: Mapping[str, bytes]) -> None:
 
 def read_json(path: Path) -> Any:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        for key, count in Counter(key for key, _ in pairs).items():
-            if count > 1:
-                raise InputError(f"{path}: {key!r} is given twice")
-        return dict(pairs)
+        if len(entries := dict(pairs)) < len(pairs):
+            ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+            raise InputError(f"{path}: {key!r} is given twice")
+        return entries
 
     try:
         return json.loads(read_text(path), object_pairs_hook=without_repeats)

@@ -10,6 +10,7 @@ from steadysight.scene.calibration import Calibration
 from steadysight.scene.errors import InputError
 
 MAX_POINTS = 5_000_000
+MAX_GPU_POINTS = 2**20
 MAX_PIXELS = 50_000_000
 
 

@@ -198,6 +198,8 @@ def test_a_ray_cluster_gives_the_same_results(cluster, cli, dataset, tmp_path):
         files = [path for path in out.rglob("*") if path.is_file()]
         outputs.append({path.relative_to(out): path.read_bytes() for path in files})
     assert outputs[0] == outputs[1] and Path("designs/object-roof-defended-2.stl") in outputs[0]
+    assert cli("falsify", "--out", tmp_path / "loop", "--runs", 1, "--ray", cluster.address)[0] == 0
+    assert (tmp_path / "loop/cases/defended-0000.json").exists()
 
 
 def test_intervals_are_wilsons_until_drives_disagree():

@@ -90,7 +90,8 @@ def test_results_never_overwrite_the_data_set(cli, dataset):
 
 def test_stored_results_score_as_the_model_does(cli, dataset, tmp_path):
     cli("detect", dataset, "--out", tmp_path / "o", "--format", "kitti", "--min-score", 0)
-    direct = cli("evaluate", dataset, "--split", "val")
+    status, out, errors = cli("evaluate", dataset, "--split", "val")
+    direct = (status, out.partition("\n")[2], errors)  # after the line that names the back end
     assert direct == cli("evaluate", dataset / "training/label_2", "--results", tmp_path / "o")
     assert direct == cli("evaluate", dataset, "--results", tmp_path / "o")
     (tmp_path / "o/000001.txt").unlink()

@@ -12,6 +12,7 @@ from steadysight.deploy.model_file import ModelFile
 from steadysight.deploy.parity import ParityError, check_parity
 from steadysight.deploy.runtime import Runtime, read_metadata
 from steadysight.scene.boxes import turn
+from steadysight.scene.frame import MAX_GPU_POINTS
 from steadysight.scene.overlap import iou_3d
 
 # Those that we use, of the operators that onnx-tensorrt's table lists as supported since 10.1.
@@ -21,8 +22,9 @@ TENSORRT_10_3 = set(
     DepthToSpace Div Equal Exp Expand Flatten Floor Gather GatherElements Gemm Greater
     GreaterOrEqual Identity LayerNormalization Less LessOrEqual Log LogSoftmax MatMul Max
     MaxPool Min Mod Mul Neg Not Or Pad Pow Range Reciprocal ReduceMax ReduceMean ReduceMin
-    ReduceSum Relu Reshape Resize Round ScatterElements Shape Sigmoid Sign Sin Slice Softmax
-    Split Sqrt Squeeze Sub Tanh Tile TopK Transpose Unsqueeze Where""".split()  # noqa: SIM905
+    ReduceSum Relu Reshape Resize Round ScatterElements ScatterND Shape Sigmoid Sign Sin
+    Slice Softmax Split Sqrt Squeeze Sub Tanh Tile TopK Transpose Unsqueeze
+    Where""".split()  # noqa: SIM905
 )
 
 
@@ -42,7 +44,7 @@ def assert_fit_for_tensorrt(path):
     for index in range(network.num_outputs):
         assert min(network.get_output(index).shape) > 0
     file = ModelFile.of(path, read_metadata(path))
-    assert len(build_engine(trt, path, file.profile(2**18), file.summary)) > 1e6
+    assert len(build_engine(trt, path, file.profile(MAX_GPU_POINTS), file.summary)) > 1e6
 
 
 @pytest.mark.parametrize("encoder", ["occupancy", "sparse"])
@@ -69,7 +71,7 @@ def test_lower_precision_is_in_the_networks_and_nowhere_else(variant, precision)
     readers = [node for node in graph.node if low.intersection(node.input)]
     for part in ("/bev/", "/camera/", "/informed"):
         assert sum(n.name.startswith(part) and n.op_type in ("Conv", "Gemm") for n in readers) >= 4
-    layers = {"Conv", "Gemm", "Relu", "Add", "Resize", "Cast", "Reshape"}
+    layers = {"Conv", "Gemm", "Relu", "Add", "Resize", "Cast", "Reshape", "Transpose", "Shape"}
     assert {node.op_type for node in readers} <= layers
 
 
