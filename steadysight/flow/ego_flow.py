@@ -5,6 +5,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from PIL import Image
 
 from steadysight.data.sample import Sample
 from steadysight.scene.arrays import Floats, Ints, Pixels
@@ -16,12 +18,14 @@ from steadysight.scene.projection import project_boxes, project_points
 _MIN_DEPTH_M, _SLACK_M, _CELL = 3.0, 0.2, 8
 _SLACK_PX, _SLACK_SHARE = 2.0, 0.25  # of disagreement that calibration and timing explain
 _SLACK_LEVELS = 25
-_WINDOW, _MIN_CELLS, THRESHOLD = 7, 14, 0.85
+_WINDOW, _MIN_CELLS, THRESHOLD = 7, 21, 0.9
+_USUAL_M, _NOISE_LEVELS, _STUCK_WINDOW, STUCK_THRESHOLD = 30.0, 4.0, 6, 11.0
 
 
 class Expected(NamedTuple):
     pixels: Ints  # (N, 2) column and row
     flow: Floats  # (N, 2)
+    warp: Floats  # (3, 3) takes a pixel to the next frame, if what it shows is 30 m away
 
 
 def _in_view(
@@ -67,7 +71,14 @@ def expected_flow(
     kept &= farthest_m < 1.25 * nearest_m
     for rectangle in project_boxes(moving + np.array([0, 0, 0, 0.6, 0.6, 0.4, 0]), view[0]):
         kept &= ~((now > rectangle[:2]) & (now < rectangle[2:])).all(1)
-    return Expected(now[kept].astype(int), (then - now)[kept])
+    return Expected(now[kept].astype(int), (then - now)[kept], _warp(view[0], next_from_now))
+
+
+def _warp(to_image: Floats, next_from_now: Floats) -> Floats:
+    """The homography of the plane at that depth."""
+    moved = to_image @ next_from_now @ np.linalg.inv(np.vstack([to_image, [0, 0, 0, 1]]))
+    warp: Floats = moved[:, :3] + np.outer(moved[:, 3], [0, 0, 1 / _USUAL_M])
+    return warp
 
 
 def disagreement(flow: Floats, expected: Expected, first: Pixels, second: Pixels) -> float:
@@ -84,14 +95,32 @@ def disagreement(flow: Floats, expected: Expected, first: Pixels, second: Pixels
     counts = np.zeros((2, flow.shape[0] // _CELL + _WINDOW, flow.shape[1] // _CELL + _WINDOW))
     np.add.at(counts, (wrong.astype(int), rows // _CELL, columns // _CELL), 1)
     cells = np.stack([counts[1] > counts[0], counts.sum(0) > 0])
-    odd, known = np.lib.stride_tricks.sliding_window_view(cells, (_WINDOW, _WINDOW), (1, 2)).sum(
-        (3, 4)
-    )
+    odd, known = sliding_window_view(cells, (_WINDOW, _WINDOW), (1, 2)).sum((3, 4))
     return float((odd / np.maximum(known, _MIN_CELLS)).max())
 
 
+def stuck(expected: Expected, first: Pixels, second: Pixels) -> float:
+    """How many times better some 48-pixel square fits standing still than moving with the world.
+
+    This needs no depth, so it also covers what is above the LiDAR's beams, and boxed objects.
+    """
+    ours, theirs = (Image.fromarray(each).convert("L").convert("F") for each in (first, second))
+    warp = (expected.warp / expected.warp[2, 2]).flatten()[:8].tolist()
+    back = theirs.transform(
+        ours.size, Image.Transform.PERSPECTIVE, warp, Image.Resampling.BILINEAR, fillcolor=np.nan
+    )
+    if_still, if_moved = (np.abs(np.subtract(ours, each)) for each in (theirs, back))
+    cells = [np.asarray(Image.fromarray(each).reduce(_CELL)) for each in (if_still, if_moved)]
+    padded = np.pad(cells, ((0, 0), (0, _STUCK_WINDOW), (0, _STUCK_WINDOW)), constant_values=np.nan)
+    still, moved = sliding_window_view(padded, (_STUCK_WINDOW,) * 2, (1, 2)).mean((3, 4))
+    return float(np.nan_to_num(moved / (still + _NOISE_LEVELS)).max())
+
+
 def raises_alarm(flow: Floats, expected: Expected, first: Pixels, second: Pixels) -> bool:
-    return disagreement(flow, expected, first, second) > THRESHOLD
+    return (
+        stuck(expected, first, second) > STUCK_THRESHOLD
+        or disagreement(flow, expected, first, second) > THRESHOLD
+    )
 
 
 def consecutive(samples: Sequence[Sample]) -> Iterator[tuple[Sample, Sample, Floats]]:

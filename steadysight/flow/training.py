@@ -85,10 +85,8 @@ def train_flow(samples: Sequence[Sample], kind: str, steps: int, folder: Path) -
     def measured(index: int) -> Tensor:
         """At half size, which brings a moving vehicle's flow within a crop's reach."""
         now, then, motion = pairs[index]
-        (columns, rows), flow = (
-            part.T
-            for part in expected_flow(now.frame(), then.frame().points, motion, now.boxes().boxes)
-        )
+        expected = expected_flow(now.frame(), then.frame().points, motion, now.boxes().boxes)
+        (columns, rows), flow = expected.pixels.T, expected.flow.T
         images = functional.avg_pool2d(
             torch.cat([_grey(now), _grey(then)], 1).float(), 2, ceil_mode=True
         )

@@ -13,6 +13,7 @@ from steadysight.flow.estimator import classical
 from steadysight.flow.networks import warped
 from steadysight.flow.training import _made_up
 from steadysight.scene.poses import pose_of
+from steadysight.scene.projection import project_points
 
 NOTHING_MOVES = np.zeros((0, 7))
 
@@ -53,10 +54,15 @@ def test_made_up_motion_is_labelled_truly(pair):
 
 def test_driving_forward_gives_the_closed_form(frame):
     xyz = np.array([[20.0, -4, -1], [10, 3, 0.5]])
-    pixels, flow = expected_flow(
+    pixels, flow, warp = expected_flow(
         replace(frame, points=xyz), xyz - (1, 0, 0), pose_of(np.eye(3), (-1, 0, 0)), NOTHING_MOVES
     )
     np.testing.assert_allclose(flow, -720 * xyz[:, 1:] * (1 / (xyz[:, :1] - 1) - 1 / xyz[:, :1]))
+    now, then = (
+        project_points(np.array([[x, 5.0, 2]]), frame.calibration.lidar_to_image)[0][0]
+        for x in (30, 29)
+    )
+    np.testing.assert_allclose((warp @ [*now, 1])[:2] / (warp @ [*now, 1])[2], then, atol=0.1)
     boxed = expected_flow(
         replace(frame, points=xyz), xyz, np.eye(4), np.array([[20, -4, -1, 4, 2, 2, 0]])
     )
@@ -64,15 +70,16 @@ def test_driving_forward_gives_the_closed_form(frame):
     assert boxed.pixels.tolist() == moved.pixels.tolist() == pixels[1:].tolist()
 
 
-def test_the_alarm_tells_a_patch_from_a_clean_pair(flow, pair):
-    (now, then, motion), noise = pair, np.random.default_rng(0).integers(256, size=(17, 17, 3))
-    expected, images = (
-        expected_flow(now.frame(), then.frame().points, motion, now.boxes().boxes),
-        [now.image().copy(), then.image().copy()],
-    )
+@pytest.mark.parametrize(("top", "shift_px"), [(10, 0), (270, 0), (270, 9)])
+def test_the_alarm_tells_a_patch_from_a_clean_pair(flow, pair, top, shift_px):
+    """Above the LiDAR's beams; on the road; and moving there as the road does not."""
+    (now, then, motion), rng = pair, np.random.default_rng(0)
+    expected = expected_flow(now.frame(), then.frame().points, motion, now.boxes().boxes)
+    images = [now.image().copy(), then.image().copy()]
     assert not raises_alarm(flow(*images), expected, *images)
-    for image in images:
-        image[270:338, 400:468] = noise.repeat(4, 0).repeat(4, 1)
+    patch = rng.choice([20, 235], (23, 23, 1)).repeat(3, 0).repeat(3, 1)
+    for image, left in zip(images, (300, 300 + shift_px), strict=True):
+        image[top : top + 69, left : left + 69] = patch + rng.normal(0, 2, (69, 69, 3))
     assert raises_alarm(flow(*images), expected, *images)
 
 
