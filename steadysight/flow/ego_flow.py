@@ -109,7 +109,7 @@ def stuck(expected: Expected, first: Pixels, second: Pixels) -> float:
     back = theirs.transform(
         ours.size, Image.Transform.PERSPECTIVE, warp, Image.Resampling.BILINEAR, fillcolor=np.nan
     )
-    if_still, if_moved = (np.abs(np.subtract(ours, each)) for each in (theirs, back))
+    if_still, if_moved = (np.abs(np.asarray(ours) - np.asarray(each)) for each in (theirs, back))
     cells = [np.asarray(Image.fromarray(each).reduce(_CELL)) for each in (if_still, if_moved)]
     padded = np.pad(cells, ((0, 0), (0, _STUCK_WINDOW), (0, _STUCK_WINDOW)), constant_values=np.nan)
     still, moved = sliding_window_view(padded, (_STUCK_WINDOW,) * 2, (1, 2)).mean((3, 4))
