@@ -102,5 +102,5 @@ def run(options: argparse.Namespace) -> int:
         path := options.out / f"{sample.name}-result.png",
         draw_result(frame, result, sample.name, detector.config.grid.all_round),
     )
-    print(f"{len(result.boxes)} boxes: {path}")
+    print(f"boxes: {len(result.boxes)}, drawn in {path}")
     return 0
