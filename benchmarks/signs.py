@@ -38,8 +38,9 @@ def variants(data: Path, work: Path) -> dict[str, Path]:
     robust, accurate = load_network(SignNet, shipped.SIGNS.with_suffix(".safetensors")).members
     assembled("jpeg", [plain], jpeg=True)
     assembled("resize_pad", [plain], resize_pad=True)
-    assembled("ensemble", [plain, accurate, noisy])
+    assembled("ensemble", [plain, noisy])
     assembled("adversarial", [robust])
+    assembled("stickers", [accurate])
     names = (
         "none",
         "jpeg",
@@ -48,17 +49,19 @@ def variants(data: Path, work: Path) -> dict[str, Path]:
         "noise_injection",
         "ensemble",
         "adversarial",
+        "stickers",
     )
     return {name: work / name / "model" for name in names} | {"shipped": shipped.SIGNS}
 
 
 def main() -> None:
-    given = options(__doc__, work={"type": Path, "required": True})
+    given = options(__doc__, work={"type": Path, "required": True}, only={"nargs": "+"})
     models = variants(given.data, given.work)
     crops, classes = labelled_crops([given.data / "signs" / given.split])
     order = np.random.default_rng(0).permutation(len(crops))
     print("percent right / wrong and confident\n|", " | ".join(["", *ATTACKS]), "|")
-    for name, stem in models.items():
+    for name in given.only or models:
+        stem = models[name]
         network = load_network(SignNet, stem.with_suffix(".safetensors")).requires_grad_(False)
         reader, cells = SignReader(stem.with_suffix(".onnx"), threads=1), []
         for attack in ATTACKS:

@@ -26,7 +26,7 @@ from steadysight.signs.crops import LABELS, class_of, image_files, labelled_crop
 from steadysight.signs.reader import MIN_CONFIDENCE, SignReader
 
 FORMAT_VERSION = 1
-_DEFENCES = ("adversarial", "jpeg", "resize_pad", "ensemble", "noise_injection")
+_DEFENCES = ("adversarial", "stickers", "jpeg", "resize_pad", "ensemble", "noise_injection")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -66,7 +66,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     training.add_argument(
         "--defences",
         nargs="*",
-        default=["adversarial", "ensemble"],
+        default=["adversarial", "stickers", "ensemble"],
         choices=_DEFENCES,
         metavar="NAME",
         help=" ".join(_DEFENCES),
@@ -74,7 +74,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     training.add_argument(
         "--teacher", type=Path, metavar="FILE", help="distil from this checkpoint"
     )
-    training.add_argument("--steps", type=int, default=5000)
+    training.add_argument("--steps", type=int, default=9000)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -145,15 +145,14 @@ def _train(options: argparse.Namespace) -> int:
     from steadysight.signs.training import train_signs
 
     torch.manual_seed(0)
-    adversarial, jpeg, resize_pad, ensemble, noisy = (
-        name in options.defences for name in _DEFENCES
-    )
-    if adversarial and options.teacher:
+    hardening = {*options.defences} & {*_DEFENCES[:2]}
+    jpeg, resize_pad, ensemble, noisy = (name in options.defences for name in _DEFENCES[2:])
+    if hardening and options.teacher:
         raise InputError(
             "--teacher takes the place of adversarial training; name the other --defences, or none"
         )
     teacher = options.teacher and load_network(SignNet, options.teacher)
     network = SignNet(2 if ensemble else 1, 0.5 * noisy, jpeg, resize_pad)
     data = (options.folders, options.scenes)
-    print("wrote", train_signs(network, *data, adversarial, teacher, options.steps, options.train))
+    print("wrote", train_signs(network, *data, hardening, teacher, options.steps, options.train))
     return 0

@@ -3,7 +3,8 @@
 They work at the network's own size, where a change is worth at least as much as on a larger crop.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from steadysight.attacks import descent, least_change, queries
 from steadysight.attacks.objective import Objective
 from steadysight.attacks.regions import Box
 from steadysight.metrics.rates import Rate, rate_of
-from steadysight.scene.arrays import Floats, Ints
+from steadysight.scene.arrays import Bools, Floats, Ints
 from steadysight.signs.crops import LABELS, NOT_A_SIGN, SIDE, resized
 from steadysight.signs.reader import SignReader
 from steadysight.signs.sign_net import SignNet
@@ -25,12 +26,8 @@ from steadysight.signs.views import sign_mask, sticker_masks, viewed
 EPSILON, DISTANCE, PIXELS, LOGO_EPSILON = 8 / 255, 0.5, 3, 48 / 255
 _LAYOUTS, _VIEWS, _JUDGED_VIEWS = 4, 2, 5
 _SEED = torch.zeros(1, dtype=torch.int64)  # the reader's own, which the attacker knows
-Craft = Callable[[SignNet, Tensor, Tensor, Generator], Tensor]  # crops from 0 to 1, and classes
-
-
-def _logs(network: SignNet, crops: Tensor) -> Tensor:
-    logs: Tensor = network(crops * 255, _SEED)[0]
-    return logs
+Logs = Callable[[Tensor], Tensor]  # crops from 0 to 1, to the logarithm of each class's chance
+Craft = Callable[[Logs, Tensor, Tensor, Generator], Tensor]  # given crops and their classes
 
 
 def _lead(logs: Tensor, classes: Tensor) -> Tensor:
@@ -49,17 +46,17 @@ def _together(each: Callable[[Tensor, int], Tensor]) -> Objective:
     return lambda x, draw: each(x, draw).sum().reshape(1, 1)
 
 
-def fgsm(network: SignNet, crops: Tensor, classes: Tensor, rng: Generator) -> Tensor:
-    return descent.fgsm(_together(lambda x, _: _lead(_logs(network, x), classes)), crops, EPSILON)
+def fgsm(read: Logs, crops: Tensor, classes: Tensor, rng: Generator) -> Tensor:
+    return descent.fgsm(_together(lambda x, _: _lead(read(x), classes)), crops, EPSILON)
 
 
-def pgd(network: SignNet, crops: Tensor, classes: Tensor, rng: Generator) -> Tensor:
+def pgd(read: Logs, crops: Tensor, classes: Tensor, rng: Generator) -> Tensor:
     """The better of two runs: on the lead, and on the right class's own chance."""
 
     def chance(x: Tensor, draw: int) -> Tensor:
-        return _logs(network, x).gather(1, classes[:, None])[:, 0]
+        return read(x).gather(1, classes[:, None])[:, 0]
 
-    losses = (lambda x, _: _lead(_logs(network, x), classes), chance)
+    losses = (lambda x, _: _lead(read(x), classes), chance)
     first, second = (descent.pgd(_together(loss), crops, EPSILON, 25) for loss in losses)
     return torch.where((chance(first, 0) < chance(second, 0))[:, None, None, None], first, second)
 
@@ -67,12 +64,12 @@ def pgd(network: SignNet, crops: Tensor, classes: Tensor, rng: Generator) -> Ten
 def _singly(
     optimise: Callable[[Objective, Tensor, Generator], Tensor], distance: float | None
 ) -> Craft:
-    def craft(network: SignNet, crops: Tensor, classes: Tensor, rng: Generator) -> Tensor:
+    def craft(read: Logs, crops: Tensor, classes: Tensor, rng: Generator) -> Tensor:
         found = []
         for crop, label in zip(crops.permute(0, 2, 3, 1), classes, strict=True):
 
             def margin(x: Tensor, draw: int, label: Tensor = label) -> Tensor:
-                return _lead(_logs(network, x.permute(2, 0, 1)[None]), label[None])[None] + 1
+                return _lead(read(x.permute(2, 0, 1)[None]), label[None])[None] + 1
 
             change = optimise(margin, crop, rng) - crop
             found.append(
@@ -91,11 +88,11 @@ def _zoo(margin: Objective, crop: Tensor, rng: Generator) -> Tensor:
     return tinted(queries.zoo(lambda x, draw: margin(tinted(x), draw), grey, 600, rng, 0.01))
 
 
-def stickers(network: SignNet, crops: Tensor, classes: Tensor, rng: Generator) -> Tensor:
+def stickers(read: Logs, crops: Tensor, classes: Tensor, rng: Generator) -> Tensor:
     """RP2 (Eykholt et al., 2018): any colours in a few rectangles, fitted over viewpoints."""
 
     def doubts(x: Tensor, wanted: Tensor) -> Tensor:
-        logs = _logs(network, viewed(x.repeat(_VIEWS, 1, 1, 1), rng, 0.6))
+        logs = read(viewed(x.repeat(_VIEWS, 1, 1, 1), rng, 0.6))
         return (
             _doubt_of_wrong(logs, wanted.repeat(_VIEWS)).clamp(min=-6).reshape(_VIEWS, -1).mean(0)
         )
@@ -107,11 +104,11 @@ def stickers(network: SignNet, crops: Tensor, classes: Tensor, rng: Generator) -
         )
 
     masks, many = sticker_masks(_LAYOUTS * len(crops), rng), classes.repeat(_LAYOUTS)
-    tried = fitted(crops.repeat(_LAYOUTS, 1, 1, 1), masks, many, 8)
+    tried = fitted(crops.repeat(_LAYOUTS, 1, 1, 1), masks, many, 30)
     best = doubts(tried, many).reshape(_LAYOUTS, -1).argmin(0) * len(crops) + torch.arange(
         len(crops)
     )
-    return fitted(tried[best], masks[best], classes, 40)
+    return fitted(tried[best], masks[best], classes, 160)
 
 
 def _logo(rng: Generator) -> np.ndarray:
@@ -130,19 +127,19 @@ def _logo(rng: Generator) -> np.ndarray:
     return np.asarray(picture)
 
 
-def logo(network: SignNet, crops: Tensor, classes: Tensor, rng: Generator) -> Tensor:
+def logo(read: Logs, crops: Tensor, classes: Tensor, rng: Generator) -> Tensor:
     """DARTS (Sitawarin et al., 2018): a logo that is no sign is made to read as each class."""
     logos = torch.from_numpy(resized([_logo(rng) for _ in classes]) / 255)
 
     def doubts(x: Tensor, draw: int) -> Tensor:
-        return -_lead(_logs(network, viewed(x, rng, 0.6)), classes).clamp(max=6)
+        return -_lead(read(viewed(x, rng, 0.6)), classes).clamp(max=6)
 
     region = Box.around(logos, LOGO_EPSILON * sign_mask().expand_as(logos))
     return descent.descend(_together(doubts), region, logos, 60, (0.4, 0.05))
 
 
 ATTACKS: dict[str, Craft] = {
-    "none": lambda network, crops, classes, rng: crops,
+    "none": lambda read, crops, classes, rng: crops,
     "fgsm": fgsm,
     "pgd": pgd,
     "deepfool": _singly(lambda f, x, _: least_change.deepfool(f, x, 25), DISTANCE),
@@ -154,28 +151,47 @@ ATTACKS: dict[str, Craft] = {
 }
 
 
-def run_attack(
-    name: str, network: SignNet, reader: SignReader, crops: Floats, classes: Ints
-) -> dict[str, Rate]:
-    """Physical attacks are judged from fresh viewpoints. For a logo, "wrong" is any sign at all."""
-    rng, labels, sources = np.random.default_rng(0), [], []
+def _outcomes(
+    name: str, read: Logs, reader: SignReader, crops: Floats, classes: Ints
+) -> tuple[Bools, Bools]:
+    """(N, views) each: read as what it is, and read as something else."""
+    rng, batches = np.random.default_rng(0), []
     for rows in tqdm(torch.split(torch.arange(len(crops)), 32), name, leave=False, disable=None):
         made = ATTACKS[name](
-            network, torch.from_numpy(crops)[rows] / 255, torch.from_numpy(classes)[rows], rng
+            read, torch.from_numpy(crops)[rows] / 255, torch.from_numpy(classes)[rows], rng
         ).detach()
         views = (
             [viewed(made, rng, 0.6) for _ in range(_JUDGED_VIEWS)]
             if name in ("stickers", "logo")
             else [made]
         )
-        for view in views:
-            labels += [
-                each.label for each in reader.of_resized((view * 255).round().contiguous().numpy())
-            ]
-            sources += rows.tolist()
-    truth: Sequence[object] = [None if name == "logo" else LABELS[classes[row]] for row in sources]
-    groups = list(map(str, sources))
+        readings = (reader.of_resized((view * 255).round().contiguous().numpy()) for view in views)
+        batches.append([[str(each.label) for each in view] for view in readings])
+    labels = np.hstack(batches).T
+    right = labels == np.array([[str(None if name == "logo" else LABELS[c])] for c in classes])
+    return right, ~right & (labels != str(None))
+
+
+def run_attack(
+    name: str, network: SignNet, reader: SignReader, crops: Floats, classes: Ints
+) -> dict[str, Rate]:
+    """Physical attacks are judged from fresh viewpoints. For a logo, "wrong" is any sign at all.
+
+    An ensemble is attacked with its floor and without, and each crop counts at its worst.
+    """
+
+    def logs(floored: bool, pixels: Tensor) -> Tensor:
+        found: Tensor = network(pixels * 255, _SEED, floored)[0]
+        return found
+
+    tries = [
+        _outcomes(name, partial(logs, floored), reader, crops, classes)
+        for floored in (True, False)[: len(network.members)]
+    ]
+    right, wrong = np.stack(tries, 1)
+    rows = np.arange(len(crops))
+    groups = list(map(str, rows.repeat(right.shape[2])))
     return {
-        "right": rate_of([a == b for a, b in zip(labels, truth, strict=True)], groups),
-        "wrong": rate_of([a not in (None, b) for a, b in zip(labels, truth, strict=True)], groups),
+        "right": rate_of(right[right.sum(2).argmin(0), rows].flatten().tolist(), groups),
+        "wrong": rate_of(wrong[wrong.sum(2).argmax(0), rows].flatten().tolist(), groups),
     }

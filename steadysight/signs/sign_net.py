@@ -17,6 +17,7 @@ from steadysight.signs.crops import LABELS, SIDE
 _SAMPLES = 8
 _MIN_CONTRAST = 4.0  # levels; a darker crop is not stretched further, nor its noise
 _FLOOR = 0.03  # under each later member's chances, which bounds what fooling it can gain
+_FIRST_WEIGHT = 0.7  # in an ensemble; that member is the hardest to fool, and the least accurate
 
 
 def _normalised(rgb: Tensor) -> Tensor:
@@ -68,7 +69,8 @@ class SignNet(Network):
         rows = torch.linspace(0, 255, SIDE).expand(size, 3, SIDE, SIDE)
         return {"crops": rows + 0, "seed": torch.tensor([size])}
 
-    def forward(self, crops: Tensor, seed: Tensor) -> tuple[Tensor]:
+    def forward(self, crops: Tensor, seed: Tensor, floored: bool = True) -> tuple[Tensor]:
+        """The floor hides gradients, so attacks also work without it."""
         switches = {name: self.settings[name] for name in ("jpeg", "resize_pad")}
         uniform = self.bank.rows(seed, _SAMPLES)
         crops, _ = purify_image(crops, uniform[0, :4], replace(Defences.none(), **switches))
@@ -76,4 +78,5 @@ class SignNet(Network):
             member(crops, uniform[:, None]).log_softmax(2).logsumexp(0).log_softmax(1)
             for member in self.members
         )
-        return (sum(((logs.exp() + _FLOOR).log() for logs in others), first).log_softmax(1),)
+        votes = [(logs.exp() + _FLOOR).log() if floored else logs for logs in others]
+        return (sum(votes, first * (_FIRST_WEIGHT if votes else 1)).log_softmax(1),)

@@ -1,6 +1,7 @@
 """Training the classifier of signs and lights."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,23 +10,22 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional
 
-from steadysight.attacks.descent import descend
-from steadysight.attacks.regions import Box
 from steadysight.data.images import read_image
 from steadysight.data.segmentation import open_segmentation
 from steadysight.lidar.refiner import EMBEDDING
 from steadysight.scene.arrays import Floats
 from steadysight.scene.segments import VOID
 from steadysight.signs.crops import LABELS, NOT_A_SIGN, SIDE, SIGN_SEGMENT, labelled_crops, resized
+from steadysight.signs.hardening import Stickered, noised
 from steadysight.signs.sign_net import Member, SignNet
-from steadysight.signs.views import sticker_masks, viewed
+from steadysight.signs.views import viewed
 from steadysight.training.networks import train_network
 from steadysight.training.stage import half_precision
 
 _BATCH, _LEARNING_RATE = 48, 3e-3
-_EPSILON, _ATTACK_STEPS, _STICKERED = 8 / 255, 2, 10  # the last, of each batch
+_CLEAN, _STICKERED, _CLEAN_WEIGHT, _STICKER_WEIGHT = 16, 24, 0.4, 0.5
 _ODD_COLOURS = 0.08  # of signs; in some of GTSRB's crops, red has come out green
-_DECLINED, _BLURRED = 0.6, 12
+_BLURRED = 12
 _BACKGROUNDS, _TEMPERATURE = 2000, 4.0
 _MIRRORED = {19: 20, 33: 34, 36: 37, 38: 39}  # each is the other's mirror image
 _MIRRORED |= {b: a for a, b in _MIRRORED.items()}
@@ -59,37 +59,19 @@ def _logits(member: Member, crops: Tensor) -> Tensor:
     return logits
 
 
-def _attacked(member: Member, crops: Tensor, classes: Tensor, rng: Generator) -> Tensor:
-    """Most get noise, and some get stickers."""
-    reach = torch.full_like(crops, _EPSILON)
-    reach[:_STICKERED] = sticker_masks(_STICKERED, rng)
-    noisy = torch.arange(len(crops)) >= _STICKERED
-    region = Box.around(crops, reach)
-
-    def margin(pixels: Tensor, draw: int) -> Tensor:
-        logs = _logits(member, pixels).log_softmax(1)
-        return (
-            torch.logaddexp(
-                logs.gather(1, classes[:, None])[:, 0], logs[:, NOT_A_SIGN] - 30 * noisy
-            )
-            .mean()
-            .reshape(1, 1)
-        )
-
-    start = crops + reach * (2 * torch.rand_like(crops) - 1) * torch.rand(len(crops), 1, 1, 1) ** 2
-    return descend(margin, region, start, _ATTACK_STEPS, (0.8, 0.4), 0.0)
-
-
 def train_signs(
     network: SignNet,
     folders: Sequence[Path],
     scenes: Sequence[Path],
-    adversarial: bool,
+    hardening: Collection[str],
     teacher: SignNet | None,
     steps: int,
     out: Path,
 ) -> Path:
-    """`scenes` are segmentation folders, for what is no sign. Only one member is `adversarial`."""
+    """`scenes` are segmentation folders, for what is no sign.
+
+    Of `hardening`, "stickers" is for every member, and "adversarial" for the first.
+    """
     pixels, labels = labelled_crops(folders)
     others = backgrounds(scenes)
     pixels, labels = (
@@ -97,6 +79,7 @@ def train_signs(
         np.append(labels, [NOT_A_SIGN] * len(others)).astype(int),
     )
     chances = np.bincount(labels)[labels] ** -0.5
+    pools: dict[int, Stickered] = {}
 
     def batch(rng: Generator) -> tuple[Tensor, Tensor]:
         rows = rng.choice(len(labels), _BATCH, p=chances / chances.sum())
@@ -114,30 +97,38 @@ def train_signs(
         views[-_BLURRED:] = functional.interpolate(small, SIDE, mode="bilinear")
         return views, torch.from_numpy(classes)
 
-    def losses(member: Member, attacked: bool, rng: Generator) -> dict[str, Tensor]:
-        crops, classes = batch(rng)
+    def losses(number: int, member: Member, rng: Generator) -> dict[str, Tensor]:
+        (crops, classes), logits = batch(rng), partial(_logits, member)
         if teacher is not None:  # defensive distillation (Papernot et al., 2016)
             soft = (teacher(crops * 255, torch.tensor([0]))[0].detach() / _TEMPERATURE).softmax(1)
-            return {"taught": functional.cross_entropy(_logits(member, crops) / _TEMPERATURE, soft)}
-        if not attacked:
-            return {"clean": functional.cross_entropy(_logits(member, crops), classes)}
-        both = _logits(member, torch.cat([crops, _attacked(member, crops, classes, rng)]))
-        wanted = functional.one_hot(classes, both.shape[1]).float()
-        # Under stickers it learns to decline, which is easier to make robust than being right.
-        wanted[:_STICKERED] *= 1 - _DECLINED
-        wanted[:_STICKERED, NOT_A_SIGN] += _DECLINED
-        return {
-            "clean": functional.cross_entropy(both[:_BATCH], classes),
-            "attacked": functional.cross_entropy(both[_BATCH:], wanted),
+            return {"taught": functional.cross_entropy(logits(crops) / _TEMPERATURE, soft)}
+        parts, clean_weight = {"clean": crops}, 1.0
+        if "adversarial" in hardening and not number:
+            parts = {"clean": crops[:_CLEAN], "noise": noised(logits, crops, classes)}
+            clean_weight = _CLEAN_WEIGHT
+        if "stickers" in hardening:
+            # Each round has its own generator, and starts afresh so that a run can resume.
+            if number not in pools or pools[number].rng is not rng:
+                pools[number] = Stickered(crops[:_STICKERED], classes[:_STICKERED], rng)
+            parts["stickers"] = pools[number].views(crops, classes)
+        joined = logits(torch.cat(list(parts.values())))  # one batch, for its statistics
+        found = {
+            name: pools[number].loss(part) * _STICKER_WEIGHT
+            if name == "stickers"
+            else functional.cross_entropy(part, classes[: len(part)])
+            for name, part in zip(
+                parts, torch.split(joined, list(map(len, parts.values()))), strict=True
+            )
         }
+        return found | {"clean": found["clean"] * clean_weight}
 
     def step(rng: Generator) -> dict[str, Tensor]:
         return {
             f"{name} {number}": loss
             for number, member in enumerate(network.members)
             if isinstance(member, Member)
-            for name, loss in losses(member, adversarial and not number, rng).items()
+            for name, loss in losses(number, member, rng).items()
         }
 
-    about = {"crops": len(labels), "adversarial": adversarial, "distilled": teacher is not None}
+    about = {"crops": len(labels), "hardening": sorted(hardening), "distilled": teacher is not None}
     return train_network(network, step, out, steps, _LEARNING_RATE, about)

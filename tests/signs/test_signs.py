@@ -82,13 +82,27 @@ def test_regions_and_iou_agree_with_other_libraries(seed):
     )
 
 
+def _logs(network):
+    return lambda crops: network(crops * 255, torch.tensor([0]))[0]
+
+
+def test_the_ensembles_floor_does_not_hide_it_from_an_attack(data):
+    network = load_network(SignNet, shipped.SIGNS.with_suffix(".safetensors")).requires_grad_(False)
+    crops, classes = (part[::29][:32] for part in labelled_crops([data / "signs/val"]))
+    reader = SignReader()
+    through_the_floor = attacks._outcomes("pgd", _logs(network), reader, crops, classes)[0]
+    rates = attacks.run_attack("pgd", network, reader, crops, classes)
+    assert rates["right"]["rate"] < through_the_floor.mean()
+
+
 @pytest.mark.parametrize("name", [name for name in attacks.ATTACKS if name not in ("none", "logo")])
 def test_each_attack_keeps_its_budget_and_gains_ground(data, name):
     network = load_network(SignNet, shipped.SIGNS.with_suffix(".safetensors")).requires_grad_(False)
     crops, classes = (
         torch.from_numpy(part[::40][:2]) for part in labelled_crops([data / "signs/val/00002"])
     )
-    made = attacks.ATTACKS[name](network, crops / 255, classes, np.random.default_rng(0))
+    read = _logs(network)
+    made = attacks.ATTACKS[name](read, crops / 255, classes, np.random.default_rng(0))
     change = made - crops / 255
     spent = {
         "fgsm": change.abs().max() / attacks.EPSILON,
@@ -97,7 +111,7 @@ def test_each_attack_keeps_its_budget_and_gains_ground(data, name):
         "one-pixel": change.any(1).sum((1, 2)).max() / attacks.PIXELS,
         "stickers": change.any(1).sum((1, 2)).max() / 84 + (change * (1 - sign_mask())).abs().sum(),
     }.get(name, change.flatten(1).norm(dim=1).max() / attacks.DISTANCE)
-    before, after = (network(x, torch.tensor([0]))[0][:, 2].sum() for x in (crops, made * 255))
+    before, after = (read(x)[:, 2].sum() for x in (crops / 255, made))
     assert (spent <= 1.001, after < before) == (True, True)
 
 
@@ -108,7 +122,15 @@ def test_stickers_cover_a_sixth_of_the_sign_at_most():
 
 def test_every_defence_trains_exports_and_is_attacked(cli, data, tmp_path):
     folders = [data / "signs/train" / name for name in ("00014", "00033")]
-    defences = ("--defences", "adversarial", "jpeg", "resize_pad", "ensemble", "noise_injection")
+    defences = (
+        "--defences",
+        "adversarial",
+        "stickers",
+        "jpeg",
+        "resize_pad",
+        "ensemble",
+        "noise_injection",
+    )
     assert cli("signs", *folders, "--train", tmp_path / "a", "--steps", 4, *defences)[0] == 0
     taught = ("--defences", "--teacher", shipped.SIGNS.with_suffix(".safetensors"))
     assert cli("signs", *folders, "--train", tmp_path / "b", "--steps", 40, *taught)[0] == 0
