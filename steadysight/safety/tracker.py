@@ -25,6 +25,7 @@ _PUSHES = np.array([[3, 1.5], [2, 2], [2, 2], [0.01, 0.01]])
 _EGO_SPEED, _EGO_PUSH = 10.0, 4.0  # with no poses, the sensor's own motion adds these
 _GATE, _SLACK_M, _MAX_JUMP_M, _MAX_SPEED = 11.0, 0.35, 2.0, 45.0
 _SURE, _HITS, _OBSTACLE_HITS, _OBSTACLE_HOLD_S = 0.6, 2, 3, 0.35
+_RECALLED_FRAMES, _SAME_PLACE_M = 6, 0.6
 _CLOSE_M, _MIN_COSINE_AHEAD, _SETTLING_FRAMES = 25.0, 0.82, 3
 _TRACK = np.dtype(
     [
@@ -68,11 +69,14 @@ class Tracker:
         self._pose: Floats = np.eye(4)
         self._motion: Floats = np.zeros((4, 4))  # of the pose, in a second
         self._past: deque[tuple[float, Ints, Floats]] = deque()
+        self._columns: deque[tuple[float, Floats]] = deque(maxlen=_RECALLED_FRAMES)
 
     def update(self, result: Result, time_s: float, pose: Floats | None = None) -> Tracks:
         """`pose` is world_from_points, 4x4, for any fixed world with z up."""
         gap_s = self._advance(time_s, pose)
-        tracks, found = self._tracks, self._measurements(result)
+        columns_xy = result.obstacles[:, :2] @ self._pose[:2, :2].T + self._pose[:2, 3]
+        self._columns.append((time_s, columns_xy))
+        tracks, found = self._tracks, self._measurements(result, columns_xy)
         push = self._spread(_PUSHES, _EGO_PUSH, tracks["kind"], tracks["shape"][:, 4])
         tracks["state"], tracks["covariance"] = kalman.predicted(
             tracks["state"], tracks["covariance"], push, gap_s
@@ -83,6 +87,7 @@ class Tracker:
         born["sudden"] = self._from_nowhere(born)
         self._next_id += len(born)
         tracks[rows] = _merged(tracks[rows], found[columns])
+        tracks["state"][self._sliding(), 2:] = 0
         tracks = np.concatenate([tracks[self._worth_holding(result)], born], dtype=_TRACK)
         tracks["confirmed"] |= tracks["hits"] >= np.where(
             tracks["kind"] >= _LOOSE, _OBSTACLE_HITS, _HITS
@@ -134,12 +139,10 @@ class Tracker:
     def _spread(self, by_kind: Floats, ego: float, kinds: Ints, yaw: Floats) -> Floats:
         return kalman.ellipses(by_kind[kinds] + (0 if self.over_ground else ego), yaw)
 
-    def _measurements(self, result: Result) -> np.ndarray:
+    def _measurements(self, result: Result, columns_xy: Floats) -> np.ndarray:
         """Each detection and each cluster of obstacles, as the track that it would start."""
         turn, count = self._pose[:2, :2], len(result.boxes)
-        clusters, tiled = clustered(
-            result.obstacles, result.obstacles[:, :2] @ turn.T + self._pose[:2, 3]
-        )
+        clusters, tiled = clustered(result.obstacles, columns_xy)
         boxes = transform_boxes(np.vstack([result.boxes, clusters]), self._pose)
         labels = result.labels.tolist()
         self._names += sorted(set(labels) - set(self._names))
@@ -177,6 +180,19 @@ class Tracker:
         vagueness = np.log(spread[:, 0, 0] + spread[:, 1, 1])
         costs[rows, columns] = np.where(allowed, lengths + 2 * vagueness, np.inf)
         return costs
+
+    def _sliding(self) -> Ints:
+        """Obstacles that seem to have moved to a place that was taken already.
+
+        The visible part of a wall slides along it so, as the view changes.
+        """
+        tracks, (then_s, then_xy) = self._tracks, self._columns[0]
+        state, shape = tracks["state"], tracks["shape"]
+        moved_m = np.hypot(state[:, 2], state[:, 3]) * (self._time_s - then_s)
+        cleared = moved_m > np.hypot(shape[:, 1], shape[:, 2]) + _SAME_PLACE_M
+        rows = np.flatnonzero(cleared & (tracks["kind"] == _LOOSE))
+        taken = (((state[rows, None, :2] - then_xy) ** 2).sum(2) < _SAME_PLACE_M**2).any(1)
+        return rows[taken & self.over_ground]
 
     def _from_nowhere(self, born: np.ndarray) -> Bools:
         """Close ahead, with nothing there before and nothing in the way."""
@@ -245,7 +261,8 @@ def _merged(tracks: np.ndarray, found: np.ndarray) -> np.ndarray:
         tracks["state"], tracks["covariance"], found["state"][:, :2], noise
     )
     obstacle = found["kind"] >= _LOOSE
-    tracks["state"][found["kind"] == _FIXED, :2] = found["state"][found["kind"] == _FIXED, :2]
+    fixed = found["kind"] == _FIXED
+    tracks["state"][fixed] = found["state"][fixed]
     change = found["shape"] - tracks["shape"]
     change[:, 4] = wrap_angle(change[:, 4], math.pi)  # a detector often swaps front and back
     pace = np.where(obstacle, 1.0, np.maximum(0.4, 1 / (tracks["hits"] + 1)))[:, None]

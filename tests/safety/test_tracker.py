@@ -49,6 +49,24 @@ def test_velocity_is_over_the_ground_however_the_vehicle_turns(seen, seed):
     np.testing.assert_allclose(history[-1] - history[-11], tracks.velocities[0], atol=0.1)
 
 
+@pytest.mark.parametrize(("wall", "speed"), [(True, 0), (False, 6)])
+def test_a_glimpse_that_slides_along_a_wall_stands_and_a_lone_thing_moves(seen, wall, speed):
+    tracker, whole = Tracker(), [(x, 10) for x in np.arange(10, 30, 0.625)]
+    for step in range(6):
+        columns = whole if wall and not step else [(15 + 0.6 * step, 10)]
+        tracks = tracker.update(seen(obstacles=columns), step / 10, np.eye(4))
+    assert tracks.velocities[tracks.held_s == 0, 0] == pytest.approx([speed], abs=1)
+
+
+def test_a_thing_that_joins_a_wall_stands(seen):
+    tracker = Tracker()
+    for step in range(5):
+        tracker.update(seen(obstacles=[(15 + 0.6 * step, 10)]), step / 10, np.eye(4))
+    wall = seen(obstacles=[(x, 10) for x in np.arange(16.2, 30, 0.625)])
+    tracks = tracker.update(wall, 0.5, np.eye(4))
+    assert (tracks.held_s[0], abs(tracks.velocities).max()) == (0, 0)
+
+
 def test_the_stated_covariance_is_that_of_the_errors(seen):
     rng, lengths = np.random.default_rng(0), []
     for _ in range(60):
