@@ -38,7 +38,7 @@ def judged_boxes(
             replace(frame, points=frame.points[rng.random(len(frame.points)) < kept_share])
         )
         other = plain(frame) if plain else result
-        true, numbers = labels.lidar_boxes(calibration), class_numbers(labels, CLASSES)
+        true, numbers = labels.lidar_boxes(calibration), class_numbers(labels.names, CLASSES)
         whole = project_boxes(result.boxes, calibration.lidar_to_image)
         seen = clip_to_image(whole, sample.image_hw())
         for index, box in enumerate(result.boxes):
