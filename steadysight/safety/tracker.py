@@ -192,7 +192,8 @@ class Tracker:
         cleared = moved_m > np.hypot(shape[:, 1], shape[:, 2]) + _SAME_PLACE_M
         rows = np.flatnonzero(cleared & (tracks["kind"] == _LOOSE))
         taken = (((state[rows, None, :2] - then_xy) ** 2).sum(2) < _SAME_PLACE_M**2).any(1)
-        return rows[taken & self.over_ground]
+        sliding: Ints = rows[taken & self.over_ground]
+        return sliding
 
     def _from_nowhere(self, born: np.ndarray) -> Bools:
         """Close ahead, with nothing there before and nothing in the way."""
