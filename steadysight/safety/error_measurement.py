@@ -34,7 +34,7 @@ class Errors:
     """Values are kept by quantity."""
 
     ratios: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
-    objects: dict[str, set[tuple[str, int]]] = field(default_factory=lambda: defaultdict(set))
+    owners: dict[str, list[tuple[str, int]]] = field(default_factory=lambda: defaultdict(list))
     spreads: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     confusions: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     sightings: list[tuple[float, bool]] = field(default_factory=list)  # range, and if reported
@@ -42,7 +42,14 @@ class Errors:
     def add(self, quantity: str, who: tuple[str, int], error: Floats, spread: Floats) -> None:
         self.ratios[quantity] += (np.abs(error) / spread).tolist()
         self.spreads[quantity] += spread.tolist()
-        self.objects[quantity].add(who)
+        self.owners[quantity] += [who] * len(error)
+
+    def _widths(self, quantity: str) -> list[float]:
+        """Quantiles in which each object counts once, however long it stayed in view."""
+        looks, order = Counter(self.owners[quantity]), np.argsort(self.ratios[quantity])
+        weights = np.array([1 / looks[who] for who in self.owners[quantity]])[order]
+        places = np.searchsorted(weights.cumsum() / len(looks), 1 - np.array(LEVELS[1:]))
+        return [0.0, *np.array(self.ratios[quantity])[order[places]].round(3)]
 
     def bounds(self) -> ErrorBounds:
         if missing := [name for name in QUANTITIES if not self.ratios[name]]:
@@ -50,13 +57,9 @@ class Errors:
                 f"nothing measured the {missing[0]}; speed needs KITTI sequences with poses"
             )
         range_m, reported = np.reshape(self.sightings, (-1, 2)).T
-        levels = 1 - np.array(LEVELS[1:])
         return ErrorBounds(
-            {
-                n: [0.0, *np.quantile(self.ratios[n], levels, method="higher").round(3)]
-                for n in QUANTITIES
-            },
-            {name: len(self.objects[name]) for name in QUANTITIES},
+            {name: self._widths(name) for name in QUANTITIES},
+            {name: len(set(self.owners[name])) for name in QUANTITIES},
             {name: dict(counts) for name, counts in sorted(self.confusions.items())},
             # A range that no object reached is not known to be seen.
             [

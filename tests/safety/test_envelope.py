@@ -168,6 +168,16 @@ def test_measured_bounds_cover_fresh_errors_at_their_level():
     assert (bounds.caveat(0.01), "finer than" in bounds.caveat(0.001)) == (None, True)
 
 
+def test_an_object_that_stays_in_view_does_not_drown_out_the_others():
+    errors = Errors(sightings=[(5, True)])
+    for quantity in ("position", "size", "yaw", "speed"):
+        errors.add(quantity, ("drive", 0), np.zeros(1000), np.ones(1000))
+        for number in range(1, 15):
+            errors.add(quantity, ("drive", number), np.array([number]), np.ones(1))
+    bounds = errors.bounds()
+    assert [bounds.width("yaw", alpha) for alpha in (0.5, 0.1)] == pytest.approx([7, 13])
+
+
 def test_the_speed_error_asked_for_uses_up_half_of_the_spare_lane(cli):
     ego = Ego()
     _, position, speed = requirements(14, 0.1, BOUNDS, ego)
