@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from steadysight.corruptions.catalogue import corrupt
 from steadysight.deploy.detector import Detector
-from steadysight.safety.controller import acceleration
+from steadysight.safety.controller import acceleration, rss_limit
 from steadysight.safety.envelope import Ego
 from steadysight.safety.error_bounds import ErrorBounds
 from steadysight.safety.phantoms import Phantoms
@@ -31,6 +31,7 @@ from steadysight.simulation.spoofing import MAX_SPOOFED_POINTS
 STEP_S = 0.1
 EGO = Ego()
 HARD_BRAKE, _NEEDED_BRAKE = 4.0, 2.0
+_NO_DEMAND = -100.0  # as braking, in m/s2
 _WARM_UP_STEPS = 5  # the tracker runs, and the vehicle holds its speed
 _SOLID_SHARE = 0.7  # of the rays at a ghost that it answers
 _SHRINK, _IMAGE_HW = 3, (125, 414)
@@ -63,7 +64,7 @@ class Outcome:
     for_solid_ghost: bool  # it did so for a ghost that stopped rays as a solid thing does
     distance_m: float
     clearance_m: float  # the least before the bumper; minus the speed of impact in a collision
-    excess_brake: float  # the most that it held for 0.2 s where there was no need
+    excess_brake: float  # the most that RSS asked for 0.2 s with no need; negative if it had room
 
     @property
     def failed(self) -> bool:
@@ -121,7 +122,7 @@ def drive(
     phantoms = Phantoms()
     speed = cruise = scenario.settings["speed"]
     ego_m, held, clearance_m = -speed * _WARM_UP_STEPS * STEP_S, 0.0, np.inf
-    excess, ghost_excess, solid_until_s, last = 0.0, 0.0, -np.inf, 0.0
+    excess, ghost_excess, solid_until_s, last = _NO_DEMAND, _NO_DEMAND, -np.inf, _NO_DEMAND
     if driver.detector is not None:
         world = MovingWorld(
             stage.street.mesh, [actor.shape.mesh for actor in stage.actors(-9, ego_m)]
@@ -145,7 +146,8 @@ def drive(
 
         tracks, frame = Tracks.exact(boxes, names, velocities), None
         exact = world_at_risk(tracks, None, 1, driver.bounds)
-        wanted = ideal = acceleration(exact, exact, speed, cruise, EGO)
+        limit = rss_limit(exact, speed, EGO)
+        wanted = ideal = acceleration(limit, exact, speed, cruise, EGO)
         if driver.detector is not None:
             world.place(shift[:3], boxes[: len(actors)])
             frame, solid = _sense(stage, world, None if ghost is None else ghost - shift, rng)
@@ -154,11 +156,12 @@ def drive(
             tracks = tracker.update(result, time_s, pose_of(np.eye(3), shift[:3]))
             given = (result.health, driver.alpha, driver.bounds)
             believed = tracks.where(~phantoms.among(tracks, frame.points, result.health))
-            wanted = acceleration(
-                world_at_risk(believed, *given), world_at_risk(tracks, *given), speed, cruise, EGO
-            )
+            limit = rss_limit(world_at_risk(believed, *given), speed, EGO)
+            wanted = acceleration(limit, world_at_risk(tracks, *given), speed, cruise, EGO)
         if number >= 0:
-            unneeded = -wanted * (ideal > -_NEEDED_BRAKE and speed > 1)
+            # Not `wanted`: its gentle braking has a cap, on which a search would find no slope.
+            calm = ideal > -_NEEDED_BRAKE and speed > 1
+            unneeded = min(-limit, EGO.dynamics.brake_max) if calm else _NO_DEMAND
             if time_s <= solid_until_s:
                 ghost_excess = max(ghost_excess, min(unneeded, last))
             else:

@@ -10,8 +10,14 @@ _SPARE_AHEAD_M, _SPARE_ASIDE_M = 1.0, 0.2
 _CRUISE_GAIN = 2.0  # per second
 
 
-def acceleration(certain: World, doubted: World, speed: float, cruise: float, ego: Ego) -> float:
-    """It slows early and gently for all in `doubted`, and as hard as RSS asks for `certain`."""
+def rss_limit(world: World, speed: float, ego: Ego) -> float:
+    """The most acceleration that RSS allows, whether or not the vehicle could reach it."""
+    own = ego.dynamics
+    return limits_in(world, ego).most_acceleration(speed, own.response_s, own.brake_min)
+
+
+def acceleration(limit: float, doubted: World, speed: float, cruise: float, ego: Ego) -> float:
+    """It slows early and gently for all in `doubted`, and as hard as RSS's `limit` asks."""
     own = ego.dynamics
     roomy = replace(
         ego,
@@ -19,8 +25,5 @@ def acceleration(certain: World, doubted: World, speed: float, cruise: float, eg
         width_m=ego.width_m + 2 * _SPARE_ASIDE_M,
     )
     gentle = limits_in(doubted, roomy).most_acceleration(speed, _GENTLE_RESPONSE_S, _GENTLE_PLAN)
-    needed = limits_in(certain, ego).most_acceleration(speed, own.response_s, own.brake_min)
-    wanted = min(
-        _CRUISE_GAIN * (cruise - speed), max(gentle, -_GENTLE_BRAKE), needed, own.accel_max
-    )
+    wanted = min(_CRUISE_GAIN * (cruise - speed), max(gentle, -_GENTLE_BRAKE), limit, own.accel_max)
     return float(max(wanted, -own.brake_max))

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from steadysight.safety.closed_loop import Driver, drive
+from steadysight.safety.closed_loop import EGO, Driver, drive
 from steadysight.safety.error_bounds import ErrorBounds
 from steadysight.safety.phantoms import passing_share
 from steadysight.safety.scenarios import SETTINGS, Scenario
@@ -52,14 +52,26 @@ def test_the_defended_loop_stops_for_what_is_there_and_no_more(detector, kind):
     assert ours.distance_m > 0.75 * perfect.distance_m
 
 
-def test_a_driver_that_reports_nothing_collides(detector, frame):
-    empty = detector(frame)
-    empty = replace(
-        empty,
-        **{k: getattr(empty, k)[:0] for k in ("boxes", "labels", "scores", "box_std", "obstacles")},
-    )
-    outcome = drive(middling("stopped-car"), Driver(BOUNDS, lambda frame: empty))
+@pytest.fixture
+def blind(detector, frame):
+    result = detector(frame)
+    names = ("boxes", "labels", "scores", "box_std", "obstacles")
+    empty = replace(result, **{name: getattr(result, name)[:0] for name in names})
+    return Driver(BOUNDS, lambda frame: empty)
+
+
+def test_a_driver_that_reports_nothing_collides(blind):
+    outcome = drive(middling("stopped-car"), blind)
     assert (outcome.collided, outcome.margin < 0) == (True, True)
+
+
+def test_a_run_with_no_braking_still_tells_the_search_how_much_room_was_left(blind):
+    scenario, own = middling("ghost"), EGO.dynamics
+    speed, spare = scenario.settings["speed"], -drive(scenario, blind).excess_brake
+    responded_m = speed * own.response_s + spare * own.response_s**2 / 2
+    braked_m = (speed + spare * own.response_s) ** 2 / (2 * own.brake_min)
+    room_m = BOUNDS.seen_m(1) - EGO.front_m - EGO.standstill_m
+    assert responded_m + braked_m == pytest.approx(room_m, abs=0.01)
 
 
 def test_the_search_beats_random_sampling_on_a_known_landscape():
