@@ -10,7 +10,8 @@ from steadysight.deploy.runners import Profile, Runner
 from steadysight.deploy.runtime import Runtime, UnavailableError
 from steadysight.scene.errors import InputError
 
-BACKENDS = ("tensorrt", "ort-tensorrt", "cuda", "torch", "cpu")  # the fastest first, on a GPU
+# The fastest first, on a GPU.
+BACKENDS = ("tensorrt", "ort-tensorrt", "torch-compiled", "cuda", "torch", "cpu")
 
 
 def open_backend(
@@ -26,8 +27,8 @@ def open_backend(
         return Runtime(path, threads)
     if name == "tensorrt":
         return checked_engine(path, profile, summary, check)[1]
-    if name == "torch":
-        runner = runners.on_torch(path, threads)
+    if name in ("torch", "torch-compiled"):
+        runner = runners.on_torch(path, threads, profile, name != "torch")
     elif name == "cuda":
         runner = runners.on_cuda(path)
     else:

@@ -10,6 +10,7 @@ import numpy as np
 from cuda.bindings import runtime as cudart
 from numpy.typing import DTypeLike, NDArray
 
+from steadysight.deploy.inputs import Staging
 from steadysight.deploy.runtime import UnavailableError
 
 
@@ -44,6 +45,7 @@ class Buffer:
 
     def reshape(self, shape: tuple[int, ...]) -> None:
         self.array: NDArray[Any] = self._flat[: math.prod(shape)].reshape(shape)
+        self.fill = Staging(self.array).fill
 
     def upload(self, stream: "Stream") -> None:
         kind = cudart.cudaMemcpyKind.cudaMemcpyHostToDevice

@@ -25,7 +25,8 @@ DEFAULT_MAX_POINTS = 2**18  # one turn of a 128-beam sensor
 class Detector:
     """Runs an exported model; by default, the shipped one. Several threads may call it at once.
 
-    backend: "tensorrt", "ort-tensorrt", "cuda", "torch", "cpu", or "auto" for the fastest here.
+    backend: "tensorrt", "ort-tensorrt", "torch-compiled", "cuda", "torch", "cpu", or "auto" for the
+        fastest here.
     threads: for the CPU; one to a core by default.
     min_score: boxes that score less are left out, and their returns become obstacles.
     member: "lidar", "early" or "late" reports that member's boxes in place of the joint vote.
@@ -90,8 +91,10 @@ class Detector:
                 f"the scan has {count:,} points, and the {self.backend} back end was started with "
                 f"room for {self.max_points:,}; raise max_points (--max-points)"
             )
-        length = rounded_up(count) if self.device == "cpu" else self.max_points
-        return self._runner(inputs | {"points": padded(inputs["points"], length)})
+        if isinstance(self._runner, Runtime):  # the others pad in buffers of their own
+            length = rounded_up(count) if self.device == "cpu" else self.max_points
+            inputs["points"] = padded(inputs["points"], length)
+        return self._runner(inputs)
 
     def read(self, outputs: Arrays, frame: Frame, min_score: float, member: str | None) -> Result:
         classes, half_view_deg = np.array(self.config.classes), self.config.grid.half_view_deg

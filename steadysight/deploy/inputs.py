@@ -1,6 +1,9 @@
 """A frame as the graph's inputs."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from steadysight.deploy.runtime import Arrays
@@ -22,6 +25,21 @@ def padded(points: Floats, length: int) -> Floats:
     return np.concatenate([points, np.full((length - len(points), 4), np.nan, np.float32)])
 
 
+class Staging:
+    """A buffer that is written again and again. Rows that an input lacks become padding."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self._array, self._used = array, len(array)
+
+    def fill(self, rows: NDArray[Any]) -> int:
+        """Returns how many rows may have changed."""
+        changed, self._used = max(self._used, len(rows)), len(rows)
+        np.copyto(self._array[: len(rows)], rows, "no")
+        if changed > len(rows):
+            self._array[len(rows) : changed] = np.nan
+        return changed
+
+
 def graph_inputs(frame: Frame, config: ModelConfig, seed: int = 0) -> Arrays:
     calibration = frame.calibration or _NO_CALIBRATION
     points = frame.points
@@ -37,7 +55,7 @@ def graph_inputs(frame: Frame, config: ModelConfig, seed: int = 0) -> Arrays:
     }
     sizes = {picture.shape[:2] for picture, _ in views.values()} or {(2, 2)}
     height, width = sizes.pop() if len(sizes) == 1 else config.image_hw
-    images = np.zeros((config.cameras, height, width, 3), np.uint8)
+    images = [np.broadcast_to(np.uint8(0), (height, width, 3))] * config.cameras
     lidar_to_image = np.zeros((config.cameras, 3, 4), np.float32)
     for index, (picture, matrix) in views.items():
         lidar_to_image[index] = matrix * [
@@ -50,7 +68,7 @@ def graph_inputs(frame: Frame, config: ModelConfig, seed: int = 0) -> Arrays:
         images[index] = picture
     return {
         "points": np.ascontiguousarray(points),
-        "image": images,
+        "image": np.ascontiguousarray(images[0][None] if len(images) == 1 else images),
         "lidar_to_image": lidar_to_image,
         "points_from_sensor": calibration.points_from_sensor.astype(np.float32),
         "seed": np.array([seed], np.int64),

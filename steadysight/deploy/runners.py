@@ -62,8 +62,10 @@ def on_ort_tensorrt(path: Path, profile: Profile, key: str) -> Runner:
     return Runtime(path, providers={TENSORRT: settings, CUDA: _CUDA_SETTINGS})
 
 
-def on_torch(path: Path, threads: int | None) -> Runner:
+def on_torch(path: Path, threads: int | None, profile: Profile, compiled: bool) -> Runner:
     require("torch", 'in a clone, run pip install ".[torch]"', "torch", "onnx")
+    if compiled:
+        require("torch-compiled", "install a build of torch for CUDA, on Linux", "triton")
     from steadysight.deploy.torch_runner import TorchRunner
 
-    return TorchRunner(path, threads)
+    return TorchRunner(path, threads, profile, compiled)

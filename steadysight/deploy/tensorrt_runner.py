@@ -3,8 +3,6 @@
 from threading import Lock
 from types import ModuleType
 
-import numpy as np
-
 from steadysight.deploy import cuda
 from steadysight.deploy.engines import EngineError
 from steadysight.deploy.runtime import Arrays
@@ -36,14 +34,16 @@ class TensorRtRunner:
     def __call__(self, inputs: Arrays) -> Arrays:
         with self._lock:
             cuda.call("cudaSetDevice", self._gpu)  # each thread has a current device of its own
-            if any(inputs[name].shape != each.array.shape for name, each in self._inputs.items()):
+            shapes = {name: each.shape for name, each in inputs.items()}
+            shapes |= {name: b.array.shape for name, b in self._inputs.items() if name == "points"}
+            if any(shapes[name] != each.array.shape for name, each in self._inputs.items()):
                 self._recording = None
             for name, buffer in self._inputs.items():
                 if self._recording is None:
-                    if not self._context.set_input_shape(name, inputs[name].shape):
-                        raise EngineError(f"the engine takes no {name} of {inputs[name].shape}")
-                    buffer.reshape(inputs[name].shape)
-                np.copyto(buffer.array, inputs[name], "no")
+                    if not self._context.set_input_shape(name, shapes[name]):
+                        raise EngineError(f"the engine takes no {name} of {shapes[name]}")
+                    buffer.reshape(shapes[name])
+                buffer.fill(inputs[name])
             if self._recording is None:
                 self._enqueue()  # a new shape brings work that cannot be recorded
                 self._stream.wait()

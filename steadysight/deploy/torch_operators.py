@@ -19,8 +19,8 @@ _TYPES = {
 }
 # From this position on, an operator's arguments are settings, and are read on the host as lists.
 SETTINGS_FROM = {"ConstantOfShape": 0, "Range": 0} | dict.fromkeys(
-    "Clip Expand Pad ReduceMax ReduceMean ReduceMin ReduceSum Reshape Resize Slice Split Squeeze "  # noqa: SIM905
-    "Tile TopK Unsqueeze".split(),
+    "Clip Expand Pad ReduceMax ReduceMean ReduceMin ReduceSum Reshape Resize Select Slice Split "  # noqa: SIM905
+    "Squeeze Tile TopK Unsqueeze".split(),
     1,
 )
 
@@ -124,6 +124,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Slice": _slice,
     "Pad": _pad,
     "Gather": _gather,
+    "Select": lambda x, index, axis=0: x.select(axis, index),  # a Gather of one known index
     "GatherElements": lambda x, index, axis=0: x.gather(axis, index),
     "ScatterElements": lambda x, index, new, axis=0, **_: x.scatter(axis, index, new),
     "ScatterND": lambda x, index, new, **_: x.scatter(0, index.flatten(), new),  # x is flat

@@ -8,11 +8,12 @@ import torch
 
 from steadysight import Detector, InputError
 from steadysight.deploy import shipped
-from steadysight.deploy.inputs import graph_inputs, rounded_up
+from steadysight.deploy.inputs import Staging, graph_inputs, padded, rounded_up
 from steadysight.deploy.parity import ParityError, check_parity
+from steadysight.deploy.torch_branches import Compiler, branches
 from steadysight.deploy.torch_graph import TorchGraph
 
-ON_GPU = ["tensorrt", "ort-tensorrt", "cuda", "torch"]
+ON_GPU = ["tensorrt", "ort-tensorrt", "torch-compiled", "cuda", "torch"]
 
 
 def variations(frame):
@@ -33,22 +34,54 @@ def test_torch_gives_what_onnx_runtime_gives(variant, frame, kind):
         assert (expected["segmentation"] == actual["segmentation"]).mean() > 0.95
 
 
+def tensors(frame, detector):
+    inputs = graph_inputs(frame, detector.config)
+    return {name: torch.tensor(each.copy()) for name, each in inputs.items()}
+
+
 @pytest.mark.parametrize("kind", [("occupancy", "fp16"), ("sparse", "int8")])
-def test_torch_never_reads_from_its_device_and_uploads_only_once(variant, detector, frame, kind):
-    """A meta tensor has no values to read. Either would break the recording of a CUDA graph."""
-    graph = TorchGraph(variant(*kind), torch.device("meta"))
-    inputs = {
-        k: torch.tensor(v).to("meta") for k, v in graph_inputs(frame, detector.config).items()
-    }
-    assert graph(inputs)["boxes"].shape == (48, 7)
-    uploaded = dict(graph._copies)
-    graph(inputs)
-    assert all(graph._copies[name] is uploaded[name] for name in graph._copies)
+def test_torch_never_reads_from_its_device(variant, detector, frame, kind):
+    """A meta tensor has no values to read, and a read would break the recording of a CUDA graph."""
+    inputs = {name: each.to("meta") for name, each in tensors(frame, detector).items()}
+    plan = TorchGraph(variant(*kind), torch.device("meta")).run(inputs)
+    assert plan.outputs["boxes"].shape == (48, 7)
+
+
+def test_branches_give_the_whole_and_compile_once_for_all_images(detector, frame, monkeypatch):
+    compiled = []
+    monkeypatch.setattr(torch, "compile", lambda traced, **_: compiled.append(traced) or traced)
+    graph, compiler, counts = TorchGraph(shipped.MODEL, torch.device("cpu")), Compiler(), []
+    other = replace(frame, points=frame.points * np.float32(0.9), image=frame.image[:300, :900])
+    for each in (frame, other, replace(frame, image=None)):
+        plan = graph.run(values := tensors(each, detector))
+        values |= plan.by_shape
+        for branch in branches(plan):
+            given = [values[name] for name in branch.sources]
+            made = compiler(branch, branch.work(plan.weights), given)(*given)
+            values.update(zip(branch.targets, made, strict=True))
+        actual = {name: values[name].numpy() for name in plan.outputs}
+        check_parity(detector.outputs(each), actual, "the branches")
+        counts.append(len(compiled))
+    assert 3 < counts[0] == counts[-1]
+
+
+def test_a_staged_scan_leaves_nothing_of_the_last():
+    rng, pinned, device = np.random.default_rng(0), *np.ones((2, 50, 4), np.float32)
+    staging = Staging(pinned)
+    for count in rng.integers(1, 51, 40):
+        rows = staging.fill(points := rng.random((count, 4), np.float32))
+        device[:rows] = pinned[:rows]
+        np.testing.assert_array_equal(device, padded(points, 50))
 
 
 @pytest.mark.parametrize(
     ("backend", "fix"),
-    [("tensorrt", "pip install tensorrt"), ("cuda", "onnxruntime-gpu"), ("ort-tensorrt", "-gpu")],
+    [
+        ("tensorrt", "pip install tensorrt"),
+        ("cuda", "onnxruntime-gpu"),
+        ("ort-tensorrt", "-gpu"),
+        ("torch-compiled", "torch for CUDA"),
+    ],
 )
 def test_a_missing_back_end_is_an_error_that_names_the_fix(backend, fix):
     with pytest.raises(InputError, match=fix):
@@ -108,3 +141,26 @@ def test_a_gpu_gives_what_the_cpu_gives(variant, frame, backend, precision):
             check_parity(cpu.outputs(each), outputs, backend, precision)
     with pytest.raises(InputError, match="max_points"):
         gpu(replace(frame, points=np.zeros((50_001, 4))))
+
+
+@pytest.mark.gpu
+def test_a_recorded_cuda_graph_carries_each_scan_there_and_back():
+    """What the TensorRT back end asks of CUDA, with a copy in the engine's place."""
+    from steadysight.deploy import cuda
+
+    stream, rng = cuda.Stream(), np.random.default_rng(0)
+    given, taken = (cuda.Buffer((1000, 4), np.float32) for _ in range(2))
+    kind = cuda.cudart.cudaMemcpyKind.cudaMemcpyDeviceToDevice
+
+    def work():
+        given.upload(stream)
+        cuda.call("cudaMemcpyAsync", taken.device, given.device, 16_000, kind, stream.handle)
+        taken.download(stream)
+
+    recording = cuda.Recording(stream, work)
+    for count in (700, 1000, 3):
+        given.fill(points := rng.random((count, 4), np.float32))
+        recording.replay()
+        stream.wait()
+        np.testing.assert_array_equal(taken.array, padded(points, 1000))
+    assert cuda.gpu_name().startswith(torch.cuda.get_device_name())

@@ -201,3 +201,13 @@ def test_every_hardening_option_trains_and_a_stage_can_be_left_alone(cli, datase
     assert history(tmp_path / "refiners.safetensors")[-1]["teacher"] > 0
     noise = trained.refiners[0].noise
     assert noise.mean() > 0.05 and noise.std() > 0  # it began even, so it has been learned
+
+
+@pytest.mark.gpu
+def test_what_is_trained_on_a_gpu_detects_on_a_cpu(cli, dataset, tmp_path, detector, frame):
+    run = ("--init", "shipped", "--length", 0.002, "--hold-out", "000002", "--no-simulated")
+    assert cli("train", dataset, "--out", tmp_path, "--device", "cuda", *run)[0] == 0
+    checkpoint, model = tmp_path / "model.safetensors", tmp_path / "tuned.onnx"
+    assert cli("export", "--checkpoint", checkpoint, "--out", model)[0] == 0
+    found, before = Detector(model, "cpu")(frame).boxes, detector(frame).boxes[:3]
+    assert np.linalg.norm(before[:, None, :3] - found[:, :3], axis=2).min(1).max() < 0.5
