@@ -10,8 +10,8 @@ from steadysight.deploy.runners import Profile, Runner
 from steadysight.deploy.runtime import Runtime, UnavailableError
 from steadysight.scene.errors import InputError
 
-# The fastest first, on a GPU.
-BACKENDS = ("tensorrt", "ort-tensorrt", "torch-compiled", "cuda", "torch", "cpu")
+_AUTOMATIC = ("tensorrt", "ort-tensorrt", "cuda", "torch")  # the fastest first, on a GPU
+BACKENDS = (*_AUTOMATIC, "torch-compiled", "cpu")
 
 
 def open_backend(
@@ -41,7 +41,7 @@ def open_backend(
 def fastest(open_named: Callable[[str], Runner]) -> tuple[str, Runner]:
     """The first that starts. Passing over one that is installed, or over a GPU, is told."""
     reasons = []
-    for name in BACKENDS[:-1]:
+    for name in _AUTOMATIC:
         try:
             if (runner := open_named(name)).device != "cpu":
                 return name, runner

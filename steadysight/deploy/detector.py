@@ -25,8 +25,8 @@ DEFAULT_MAX_POINTS = 2**18  # one turn of a 128-beam sensor
 class Detector:
     """Runs an exported model; by default, the shipped one. Several threads may call it at once.
 
-    backend: "tensorrt", "ort-tensorrt", "torch-compiled", "cuda", "torch", "cpu", or "auto" for the
-        fastest here.
+    backend: "tensorrt", "ort-tensorrt", "cuda", "torch", "torch-compiled", "cpu", or "auto" for the
+        fastest here that torch need not compile.
     threads: for the CPU; one to a core by default.
     min_score: boxes that score less are left out, and their returns become obstacles.
     member: "lidar", "early" or "late" reports that member's boxes in place of the joint vote.
