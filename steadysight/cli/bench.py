@@ -68,10 +68,10 @@ def run(options: argparse.Namespace) -> int:
                 if options.backend:
                     raise
                 print(f"{backend}: left out; {error}")
-    print("\nback end      precision   median ms   p99 ms  faster  host MB  model")
+    print("\nback end        precision   median ms   p99 ms  faster  host MB  model")
     for row in rows:
         print(
-            f"{row['backend']:14}{row['precision']:11}{row['median_ms']:10.1f}{row['p99_ms']:9.1f}"
+            f"{row['backend']:16}{row['precision']:11}{row['median_ms']:10.1f}{row['p99_ms']:9.1f}"
             f"{row['times_faster']:7.1f}x{round(row['host_mb'] or 0) or '':>9}  {row['model']}"
         )
     if options.json:
