@@ -9,9 +9,9 @@ apt_install() {
   "${root[@]}" apt-get install -y -qq "$@"
 }
 
-python3 -m venv .venv
+"python$(cat .python-version)" -m venv .venv
 .venv/bin/pip install --quiet --constraint constraints.txt --editable ".[test]"
-.venv/bin/pip install --quiet --constraint constraints.txt --no-deps nuscenes-devkit av2
+.venv/bin/pip install --quiet --constraint constraints.txt --no-deps nuscenes-devkit
 if ! .venv/bin/python -c "import open3d" 2>/dev/null; then
   echo "Open3D lacks system libraries; installing them with apt-get" >&2
   apt_install libusb-1.0-0 libgl1 libegl1 libx11-6 libidn2-0

@@ -92,7 +92,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
         print(
             f"error: {options.command} needs {error.name}; "
-            f'in a clone, run pip install ".[{extra}]"',
+            f'in a clone, run pip install ".[{extra}]"'
+            + " with Python 3.13 or earlier"
+            * (extra == "sparse"),
             file=sys.stderr,
         )
     except KeyboardInterrupt:

@@ -150,5 +150,5 @@ def from_above(top: TopView, xyz: Floats, marks: list[Mark], obstacles: Floats) 
         shape = outline(box)
         pen.polygon(shape.flatten().tolist(), outline=colour, width=2)
         pen.line([*shape.mean(0), *shape[:2].mean(0)], colour, 2)
-        _write(pen, (shape[:, 0].max() + 4, shape[:, 1].mean() - 8), text, colour)
+        _write(pen, np.add((shape[:, 0].max(), shape[:, 1].mean()), (4, -8)), text, colour)
     return view

@@ -101,7 +101,7 @@ class TorchRunner:
     def __init__(self, path: Path, threads: int | None, profile: Profile, compiled: bool) -> None:
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
         if compiled and self.device == "cpu":
-            raise UnavailableError("the torch-compiled back end needs a GPU that torch can use")
+            raise UnavailableError("torch-compiled needs a GPU, and a build of torch for CUDA")
         if threads is not None:
             torch.set_num_threads(threads)
         self._graph, self._lock = TorchGraph(path, torch.device(self.device)), Lock()

@@ -40,5 +40,5 @@ class _BothWays(torch.autograd.Function):
 
 def guarded(work: Callable[[], Tensor], weights: Sequence[Tensor]) -> Tensor:
     """`work()`, with the guard also round the backward pass to `weights`."""
-    output: Tensor = _BothWays.apply(work, *weights)  # type: ignore[no-untyped-call]
+    output: Tensor = _BothWays.apply(work, *weights)
     return output

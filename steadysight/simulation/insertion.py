@@ -59,7 +59,7 @@ def insert(frame: Frame, labels: Objects, count: int, rng: Generator) -> tuple[F
     for _ in range(_TRIES * count):
         if len(added) == count:
             break
-        shape = MAKERS[rng.choice(list(_KINDS), p=list(_KINDS.values()))](rng)
+        shape = MAKERS[str(rng.choice(list(_KINDS), p=list(_KINDS.values())))](rng)
         range_m, bearing = rng.triangular(6, 14, 45), rng.uniform(-0.6, 0.6)
         xy = range_m * np.array([np.cos(bearing), np.sin(bearing)])
         box = standing_box(points[:, :3], xy, list(shape.size_m), rng.uniform(-np.pi, np.pi), boxes)

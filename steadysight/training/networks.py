@@ -50,7 +50,7 @@ def train_network(
     if steps < 1:
         raise InputError(f"steps must be 1 or more, not {steps}")
     claim_folder(folder, {**network.settings, **about, "steps": steps})
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
     run_stage(_Stage(network, step), folder / "state.safetensors", steps, learning_rate, 0)
     publish(network, folder / "model")
     return folder / "model.onnx"

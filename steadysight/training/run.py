@@ -66,7 +66,7 @@ class Run:
         claim_folder(folder, asdict(recipe))
         self.model = starting_model(recipe, self.has_images).to(device).eval()
         for network in (self.model.bev, self.model.camera):
-            network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            network.to(memory_format=torch.channels_last)
 
     def advance(self, name: str) -> None:
         """Finish a stage, or load it if it is finished already."""

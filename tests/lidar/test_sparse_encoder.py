@@ -8,11 +8,7 @@ from torch.nn import functional
 from steadysight.deploy.checkpoint import load_shipped
 from steadysight.deploy.export import run_torch
 from steadysight.deploy.inputs import graph_inputs
-from steadysight.deploy.runtime import Runtime
 from steadysight.lidar.neighbour_tables import neighbours, sites_of
-from steadysight.lidar.occupancy import Voxels
-from steadysight.lidar.scan import Scan
-from steadysight.lidar.sparse_encoder import SparseEncoder
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -28,30 +24,6 @@ def test_tables_give_a_dense_convolution_at_the_filled_voxels(seed):
     dense = functional.conv3d(volume[None], weight.reshape(1, 1, 3, 3, 3), padding=1)[0]
     used = sites.used[:, 0]
     torch.testing.assert_close((volume[places] * used)[table] @ weight * used, dense[places] * used)
-
-
-def test_the_exported_encoder_equals_spconv(frame, tmp_path):
-    model = load_shipped("sparse")
-    xyz = Scan.levelled(torch.tensor(frame.points[:, :3].T)).xyz
-    occupancy = Voxels.of(model.config.grid).occupancy(xyz)[None]
-    encoder, path = model.bev.sparse, tmp_path / "encoder.onnx"
-    torch.onnx.export(encoder, (occupancy * 0,), path, input_names=["occupancy"], dynamo=False)
-    features, overflow = Runtime(path)({"occupancy": occupancy.numpy()}).values()
-    expected = encoder.on_spconv(occupancy).detach().numpy()
-    assert (expected.max() > 1, overflow) == (True, 0)
-    np.testing.assert_allclose(features, expected, atol=1e-4)
-
-
-def test_spconv_gives_the_right_gradients_with_many_threads():
-    torch.manual_seed(0)
-    encoder, occupancy = SparseEncoder(16).eval(), (torch.rand(1, 32, 32, 32) < 0.05).float()
-    threads, weights = torch.get_num_threads(), list(encoder.parameters())
-    torch.set_num_threads(4)
-    theirs = torch.autograd.grad(encoder.on_spconv(occupancy).square().sum(), weights)
-    assert torch.get_num_threads() == 4
-    torch.set_num_threads(threads)
-    ours = torch.autograd.grad(encoder.on_tables(occupancy)[0].square().sum(), weights)
-    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-3)
 
 
 def test_voxels_past_the_capacity_are_flagged(frame):

@@ -11,23 +11,6 @@ from steadysight.safety.forecast_attacks import MAX_ACCELERATION, deviation_m
 from steadysight.safety.forecaster import constant_velocity
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_the_errors_are_av2s(seed):
-    theirs = pytest.importorskip(
-        "av2.datasets.motion_forecasting.eval.metrics", reason="see ./test.sh"
-    )
-    rng = np.random.default_rng(seed)
-    futures, truth = rng.normal(0, 2, (40, 6, 30, 2)), rng.normal(0, 2, (40, 30, 2))
-    rows = []
-    for pair in zip(futures, truth, strict=True):
-        each = [
-            f(*pair)
-            for f in (theirs.compute_ade, theirs.compute_fde, theirs.compute_is_missed_prediction)
-        ]
-        rows.append(np.array(each)[:, each[1].argmin()])
-    assert list(forecast_errors(futures, truth).values()) == pytest.approx(np.mean(rows, 0))
-
-
 def test_constant_velocity_gives_the_published_figures(data):
     scenarios = read_scenarios(data / "argoverse1/val.npz", 3)
     errors = forecast_errors(constant_velocity(scenarios.past, 3).futures, scenarios.future[:, 0])
