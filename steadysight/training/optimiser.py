@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from steadysight.training.muon import Muon
+
 _WARM_UP, _DECAY = 0.03, 0.7  # shares of the run
 _PRETRAINED_PACE = 0.35
 
@@ -37,7 +39,7 @@ class Optimiser:
                 adam[pace].append(weight)
         self.parts: list[torch.optim.Optimizer] = [
             torch.optim.AdamW(_groups(adam), betas=(0.9, 0.98), weight_decay=0.01, fused=True),
-            torch.optim.Muon(_groups(muon), weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+            Muon(_groups(muon), weight_decay=0.05),
         ]
 
     def step(self, step: int) -> None:
