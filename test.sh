@@ -10,7 +10,7 @@ apt_install() {
 }
 
 "python$(cat .python-version)" -m venv .venv
-.venv/bin/pip install --quiet --constraint constraints.txt --editable ".[test]"
+.venv/bin/pip install --quiet --no-compile --constraint constraints.txt --editable ".[test]"
 .venv/bin/pip install --quiet --constraint constraints.txt --no-deps nuscenes-devkit
 if ! .venv/bin/python -c "import open3d" 2>/dev/null; then
   echo "Open3D lacks system libraries; installing them with apt-get" >&2

@@ -1,4 +1,4 @@
-from functools import cache
+import os
 
 import pytest
 
@@ -9,14 +9,17 @@ from steadysight.deploy import shipped
 @pytest.fixture(scope="session")
 def variant(tmp_path_factory):
     """The shipped weights, exported with an encoder and in a precision."""
+    folder = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share their exports
+        folder = folder.parent
 
-    @cache
     def export(encoder, precision):
         if (encoder, precision) == ("occupancy", "fp32"):
             return shipped.MODEL
-        path = tmp_path_factory.mktemp("variant") / f"{encoder}-{precision}.onnx"
+        path = folder / f"{encoder}-{precision}.onnx"
         line = ["export", "--out", str(path), "--encoder", encoder, "--precision", precision]
-        assert main(line + ["--calibrate-on", str(shipped.DEMO)] * (precision == "int8")) == 0
+        line += ["--calibrate-on", str(shipped.DEMO)] * (precision == "int8")
+        assert path.exists() or main(line) == 0
         return path
 
     return export
