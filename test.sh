@@ -20,4 +20,5 @@ if ! command -v chromium >/dev/null; then
   echo "The report's test needs Chromium; installing it with apt-get" >&2
   apt_install chromium
 fi
+unset PYTHONDONTWRITEBYTECODE  # only what is imported gets compiled, and only once
 OMP_NUM_THREADS=1 exec .venv/bin/pytest --numprocesses 2 --dist loadfile "$@"
